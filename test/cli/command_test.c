@@ -124,10 +124,10 @@ static void assert_served(const char *csv, int points) {
 
 static void bench_checks_every_operation(void **state) {
     (void)state;
-    assert_served(run(0, BENCH "-O all -g 3 -r 1 -s 3000 --hidden 256 -p nccl" OR_SHOW_LOG), 15);
+    assert_served(run(0, BENCH "-O all -g 3 -r 1 -s 3000 --hidden 256 -p nccl" OR_SHOW_LOG), 18);
     assert_served(run(0, BENCH "-O all -g 2 -r 1 -s 998 --hidden 64 -p none --in-place --offset 1 "
                                "-d half --threads" OR_SHOW_LOG),
-                  15);
+                  18);
 }
 
 static void bench_checks_every_type_operator_and_mode(void **state) {

@@ -59,7 +59,7 @@ static void missing_stale_stray_and_wrong_values_are_seen(void **state) {
                 if (!op->on_rows || (types[type].size == 2 && reduction == ncclSum))
                     assert_faults_are_seen((struct point){op, .ranks = 3, .type = type,
                                                           .reduction = reduction, .bytes = 4000,
-                                                          .tokens = 3, .hidden = 64});
+                                                          .tokens = 3, .hidden = 64, .grouped = 5});
 }
 
 int main(void) {

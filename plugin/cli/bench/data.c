@@ -90,8 +90,8 @@ void data_input(struct data *data, size_t at, int source, size_t from, size_t co
 }
 
 void data_output(struct data *data, size_t at, int source, size_t from, size_t count) {
-    copy_source(data, data->expected + data->place.recv + at * type_of(data)->size, source, from,
-                count);
+    size_t offset = data->place.recv + (data->outputs_passed + at) * type_of(data)->size;
+    copy_source(data, data->expected + offset, source, data->inputs_passed + from, count);
 }
 
 void data_output_value(struct data *data, size_t at, double value) {
@@ -113,6 +113,7 @@ void data_prepare(struct data *data, const struct point *point, uint64_t seed) {
     data->place = data_place(point, data->rank);
     data->absolute_tolerance = tolerance_of_average(point);
     data->relative_tolerance = 0;
+    data->inputs_passed = data->outputs_passed = 0;
     uint64_t random = next_random(&seed);
     for (int source = 0; source < SOURCES; source++)
         if (source < point->ranks || source >= SOURCE_COMMON)

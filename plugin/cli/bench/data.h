@@ -22,8 +22,9 @@ struct data {
     const struct point *point;
     int rank;
     struct placement place;
-    uint8_t *image;    /* Uploaded before the call, and downloaded after it. */
-    uint8_t *expected; /* What the image must then be. */
+    uint8_t *image;                       /* Uploaded before the call, and downloaded after it. */
+    uint8_t *expected;                    /* What the image must then be. */
+    size_t inputs_passed, outputs_passed; /* The elements of a group's calls described so far. */
     double absolute_tolerance, relative_tolerance;
     double values[SOURCES][PERIOD]; /* Only for reductions. */
     uint8_t elements[SOURCES][PERIOD * sizeof(uint64_t)];

@@ -1,10 +1,11 @@
 #include "cli/bench/operations.h"
 
 #include "cli/bench/fused.h"
+#include "cli/bench/grouped.h"
 
 #include <sys/param.h>
 
-enum { GROUPED_CALLS = 8, WITH_ALL_TO_ALL = NCCL_VERSION(2, 28, 0) };
+enum { WITH_ALL_TO_ALL = NCCL_VERSION(2, 28, 0) };
 
 /* The arguments that most of NCCL's calls start and end with. */
 #define DATA call->send, call->recv, point->count, point->type
@@ -34,25 +35,12 @@ static void many_to_many(struct point *point) {
     shape_in_shares(point, point->ranks, point->ranks);
 }
 
-static void shape_group(struct point *point) {
-    shape_in_shares(point, GROUPED_CALLS, GROUPED_CALLS);
-}
-
 static size_t share_offset(const struct point *point, int share) {
     return share * point->count * types[point->type].size;
 }
 
 static void issue_all_reduce(const struct point *point, const struct call *call) {
     NCCL(call->nccl->AllReduce(DATA, point->reduction, WHERE));
-}
-
-static void issue_all_reduce_group(const struct point *point, const struct call *call) {
-    NCCL(call->nccl->GroupStart());
-    for (int i = 0; i < GROUPED_CALLS; i++)
-        NCCL(call->nccl->AllReduce(call->send + share_offset(point, i),
-                                   call->recv + share_offset(point, i), point->count, point->type,
-                                   point->reduction, WHERE));
-    NCCL(call->nccl->GroupEnd());
 }
 
 static void describe_all_reduce(struct data *data, const struct point *point, int rank) {
@@ -181,8 +169,14 @@ const struct operation operations[OPERATIONS] = {
         lampoOpSend, .bus = BUS_SHARES},
     [OP_SENDRECV] = {"sendrecv", one_to_one, issue_sendrecv, describe_sendrecv,
         lampoOpSend, .bus = BUS_WHOLE},
-    [OP_ALL_REDUCE_GROUP] = {"all_reduce_group", shape_group, issue_all_reduce_group, describe_all_reduce,
-        lampoOpAllReduce, BUS_SHARES_TWICE, .reduces = true, .in_place = true},
+    [OP_ALL_REDUCE_GROUP] = {"all_reduce_group", shape_group, issue_group, describe_group,
+        lampoOpAllReduce, BUS_SHARES_TWICE, .reduces = true, .in_place = true, .each = OP_ALL_REDUCE},
+    [OP_ALL_GATHER_GROUP] = {"all_gather_group", shape_group, issue_group, describe_group,
+        lampoOpAllGather, BUS_SHARES, .each = OP_ALL_GATHER},
+    [OP_REDUCE_SCATTER_GROUP] = {"reduce_scatter_group", shape_group, issue_group, describe_group,
+        lampoOpReduceScatter, BUS_SHARES, .reduces = true, .each = OP_REDUCE_SCATTER},
+    [OP_BROADCAST_GROUP] = {"broadcast_group", shape_group, issue_group, describe_group,
+        lampoOpBroadcast, BUS_WHOLE, .in_place = true, .each = OP_BROADCAST},
     [OP_ALL_REDUCE_RMSNORM] = {"all_reduce_rmsnorm", shape_norm, issue_norm, describe_norm,
         lampoOpAllReduceRmsNorm, BUS_SHARES_TWICE, .reduces = true, .on_rows = true},
     [OP_ALL_REDUCE_ROWS] = {"all_reduce_rows", one_to_one, issue_all_reduce, describe_all_reduce,

@@ -26,6 +26,7 @@ struct operation {
     lampoOp_t counted_as;
     enum bus bus;
     bool reduces, in_place, on_rows;
+    int each;       /* In a group of collectives, the operation of each call. */
     int first_nccl; /* The version code that it needs, or 0. */
 };
 
@@ -42,6 +43,9 @@ enum operation_id {
     OP_ALL_TO_ALL_LOPSIDED,
     OP_SENDRECV,
     OP_ALL_REDUCE_GROUP,
+    OP_ALL_GATHER_GROUP,
+    OP_REDUCE_SCATTER_GROUP,
+    OP_BROADCAST_GROUP,
     OP_ALL_REDUCE_RMSNORM,
     OP_ALL_REDUCE_ROWS, /* The fused norm's all-reduce alone. */
     OP_ALL_TO_ALL_STRIDED,

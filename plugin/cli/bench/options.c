@@ -12,7 +12,7 @@
 #define MAX_BYTES (UINT64_C(4) << 30)
 #define PREFIX "LAMPO_"
 
-enum { MAX_CALLS = 10000, MAX_TOKENS = 65536, MAX_OFFSET = 4096 };
+enum { MAX_CALLS = 10000, MAX_TOKENS = 65536, MAX_OFFSET = 4096, MAX_GROUPED = 1024 };
 
 typedef const char *number_parser(const char *text, uint64_t *value);
 
@@ -40,6 +40,7 @@ static const struct option known[] = {{"minbytes", required_argument, NULL, 'b'}
                                       {"tokens", required_argument, NULL, OPTION_TOKENS},
                                       {"hidden", required_argument, NULL, OPTION_HIDDEN},
                                       {"offset", required_argument, NULL, OPTION_OFFSET},
+                                      {"agg_iters", required_argument, NULL, OPTION_GROUPED},
                                       {"with", required_argument, NULL, OPTION_WITH},
                                       {"in-place", no_argument, NULL, OPTION_IN_PLACE},
                                       {"threads", no_argument, NULL, OPTION_THREADS},
@@ -227,6 +228,8 @@ void options_set(struct options *options, int option, const char *value) {
         options->csv = value;
     else if (option == OPTION_OFFSET)
         options->offset = integer(option, value, 0, MAX_OFFSET);
+    else if (option == OPTION_GROUPED)
+        options->grouped = integer(option, value, 1, MAX_GROUPED);
     else if (option == OPTION_WITH)
         read_variant(options, value);
     else if (option == OPTION_IN_PLACE)
@@ -249,7 +252,8 @@ void options_init(struct options *options) {
                     {'G', "11"},
                     {'w', "5"},
                     {'T', "120"},
-                    {OPTION_HIDDEN, "4096"}};
+                    {OPTION_HIDDEN, "4096"},
+                    {OPTION_GROUPED, "8"}};
     *options = (struct options){.variant_count = 1, .variants[0].text = ""};
     for (int i = 0; i < COUNT_OF(defaults); i++)
         options_set(options, defaults[i].option, defaults[i].value);

@@ -27,7 +27,7 @@ struct variant {
 struct options {
     struct list operations, modes, types, reductions, peers, ranks, sizes, tokens, hidden;
     uint64_t first_bytes, last_bytes, factor; /* They fill `sizes` if it is empty. */
-    int calls, repeats, warmups, root;
+    int calls, repeats, warmups, root, grouped;
     size_t offset;
     bool in_place;
     enum workers workers;
@@ -54,6 +54,7 @@ enum {
     OPTION_TOKENS = 256,
     OPTION_HIDDEN,
     OPTION_OFFSET,
+    OPTION_GROUPED,
     OPTION_IN_PLACE,
     OPTION_THREADS,
     OPTION_PROCESSES,

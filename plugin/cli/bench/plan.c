@@ -93,7 +93,8 @@ static void add_team(struct sweep *sweep, int ranks) {
         const struct row *before = sweep->rows_end;
         bool available = machine->nccl_version >= operation->first_nccl;
         if (available)
-            add_operation(sweep, (struct point){operation, .ranks = ranks, .root = options->root});
+            add_operation(sweep, (struct point){operation, .ranks = ranks, .root = options->root,
+                                                .grouped = options->grouped});
         if (sweep->rows_end == before && sweep->team_count == 1)
             say("%s is left out: it needs %s", operation->name,
                 available ? "half or bfloat16" : "NCCL 2.28 or newer");

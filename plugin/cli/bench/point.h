@@ -12,6 +12,7 @@ struct point {
     enum mode mode;
     int ranks;
     int root;
+    int grouped; /* The calls in a group of collectives. */
     ncclDataType_t type;
     ncclRedOp_t reduction;
     bool in_place;
