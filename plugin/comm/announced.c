@@ -108,12 +108,7 @@ static struct lampo_comm *adopt(const struct lampo_nccl *nccl, ncclComm_t handle
     return comm;
 }
 
-struct lampo_comm *lampo_comm_acquire(const struct lampo_nccl *nccl, ncclComm_t handle) {
-    struct lampo_comm *comm = lampo_registry_find(handle);
-    if (!comm)
-        comm = adopt(nccl, handle);
-    if (!comm)
-        return NULL;
+struct lampo_comm *lampo_comm_settle(struct lampo_comm *comm) {
     /* A call that comes before NCCL has finished creating is NCCL's to reject. */
     if (comm->creation.stage != LAMPO_SETTLED)
         lampo_creation_poll_all();
@@ -123,4 +118,11 @@ struct lampo_comm *lampo_comm_acquire(const struct lampo_nccl *nccl, ncclComm_t 
     }
     lampo_comm_await_setup(comm);
     return comm;
+}
+
+struct lampo_comm *lampo_comm_acquire(const struct lampo_nccl *nccl, ncclComm_t handle) {
+    struct lampo_comm *comm = lampo_registry_find(handle);
+    if (!comm)
+        comm = adopt(nccl, handle);
+    return comm ? lampo_comm_settle(comm) : NULL;
 }

@@ -18,4 +18,7 @@ struct lampo_comm *lampo_announced_claim(const struct lampo_comm *hooked);
 /* A reference to the communicator of `handle`, once its set-up has ended; or NULL. */
 struct lampo_comm *lampo_comm_acquire(const struct lampo_nccl *nccl, ncclComm_t handle);
 
+/* The same for one that has been found. It drops the caller's reference if it returns NULL. */
+struct lampo_comm *lampo_comm_settle(struct lampo_comm *comm);
+
 #endif

@@ -81,6 +81,15 @@ struct lampo_comm {
     struct lampo_comm *next;
 };
 
+/* `comm` may be NULL. */
+static inline bool lampo_comm_serves(const struct lampo_comm *comm) {
+    return comm && comm->resources && !comm->closed;
+}
+
+static inline bool lampo_is_servable_size(int ranks) {
+    return ranks >= 2 && ranks <= LAMPO_MAX_RANKS;
+}
+
 /* With one reference, or NULL. */
 struct lampo_comm *lampo_comm_new(const struct lampo_nccl *nccl);
 

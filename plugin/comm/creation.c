@@ -14,10 +14,6 @@
 /* How many communicators are at LAMPO_STARTED. */
 static _Atomic int unsettled;
 
-static bool is_servable_size(int ranks) {
-    return ranks >= 2 && ranks <= LAMPO_MAX_RANKS;
-}
-
 struct lampo_comm *lampo_creation_begin(const struct lampo_nccl *nccl, struct lampo_lineage lineage,
                                         int ranks, struct lampo_config config) {
     struct lampo_comm *comm = lampo_comm_new(nccl);
@@ -25,7 +21,7 @@ struct lampo_comm *lampo_creation_begin(const struct lampo_nccl *nccl, struct la
         return NULL;
     comm->lineage = lineage;
     comm->config = config;
-    if (lineage.has_key && (ranks == 0 || is_servable_size(ranks)))
+    if (lineage.has_key && (ranks == 0 || lampo_is_servable_size(ranks)))
         comm->creation.rendezvous = lampo_rendezvous_open(lineage.key);
     return comm;
 }
@@ -134,7 +130,7 @@ static const char *reason_for_no_setup(const struct lampo_comm *comm) {
         return "LAMPO_DISABLE is set";
     if (comm->ranks < 1)
         return "NCCL did not finish creating it";
-    if (!is_servable_size(comm->ranks))
+    if (!lampo_is_servable_size(comm->ranks))
         return comm->ranks == 1 ? "it has one rank" : "it has more than 8 ranks";
     if (comm->policy.own_calls_only)
         return NULL;

@@ -44,15 +44,13 @@ ncclResult_t lampo_target_open(struct lampo_target *target, const char *function
     if (!handle)
         return lampo_api_fail(ncclInvalidArgument, "%s: the communicator is NULL", function);
     struct lampo_comm *found = lampo_registry_find(handle);
-    bool known = found != NULL;
-    const struct lampo_nccl *nccl = known ? found->nccl : lampo_nccl_linked();
-    if (known)
-        lampo_comm_release(found);
+    const struct lampo_nccl *nccl = found ? found->nccl : lampo_nccl_linked();
     if (!nccl)
         return lampo_api_fail(ncclInvalidUsage, "%s: no NCCL of version 2.19 or newer is loaded",
                               function);
-    *target = (struct lampo_target){nccl, handle, lampo_comm_acquire(nccl, handle)};
-    if (known && !target->comm)
+    *target = (struct lampo_target){
+        nccl, handle, found ? lampo_comm_settle(found) : lampo_comm_acquire(nccl, handle)};
+    if (found && !target->comm)
         return lampo_api_fail(ncclInvalidArgument,
                               "%s: NCCL has not finished creating the communicator", function);
     return ncclSuccess;
@@ -77,8 +75,7 @@ void lampo_target_close(struct lampo_target *target) {
 
 lampoPath_t lampo_target_path(const struct lampo_target *target, const struct lampo_call *call) {
     const struct lampo_comm *comm = target->comm;
-    return comm && comm->resources && !comm->closed ? lampo_route_call(&comm->policy, call).path
-                                                    : lampoPathNccl;
+    return lampo_comm_serves(comm) ? lampo_route_call(&comm->policy, call).path : lampoPathNccl;
 }
 
 ncclResult_t lampo_target_issue(const struct lampo_target *target, const struct lampo_call *call) {

@@ -37,8 +37,7 @@ static ncclResult_t sum_over_ranks(const struct lampo_target *target,
                                  : result;
 }
 
-/* The first sum gives the ranks a key, and the second proves that each has opened its rendezvous.
- */
+/* The first sum gives the ranks a key; the second proves that each has opened its rendezvous. */
 static ncclResult_t meet(const struct lampo_target *target, const struct exchange *exchange) {
     struct lampo_comm *comm = exchange->comm;
     uint64_t key = lampo_lineage_random().key;
@@ -96,7 +95,7 @@ static ncclResult_t attach(struct lampo_target *target) {
         return result;
     struct lampo_comm *comm = target->comm;
     comm->policy.own_calls_only = true;
-    if (comm->ranks >= 2 && comm->ranks <= LAMPO_MAX_RANKS)
+    if (lampo_is_servable_size(comm->ranks))
         result = lampo_target_on_gpu(target, meet_on_gpu, comm);
     if (result == ncclSuccess)
         lampo_creation_set_up(comm);

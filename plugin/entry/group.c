@@ -42,7 +42,7 @@ static ncclResult_t add(const struct lampo_nccl *nccl, struct group *group, nccl
     struct lampo_comm **link = link_to(group, handle);
     if (!*link) {
         struct lampo_comm *comm = lampo_comm_acquire(nccl, handle);
-        if (!comm || !comm->resources || comm->closed) {
+        if (!lampo_comm_serves(comm)) {
             group->batches.nccl_has_calls = true;
             return pass_on(nccl, comm, handle, call);
         }
