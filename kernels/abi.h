@@ -12,11 +12,7 @@ enum {
     LAMPO_CELL_BYTES = 16,                            /* What one thread moves at a time. */
     LAMPO_TILE_BYTES = LAMPO_CELL_BYTES * LAMPO_WARP, /* What one warp moves at a time. */
     LAMPO_CHUNK_BYTES = 480,                          /* The data in a tile of four LL128 lines. */
-    LAMPO_LISTED_CALLS = 16, /* Small all-reduces that one launch can hold, a warp for each. */
-    /* A tile's buffers for each sender. Calls use all but the last in turn; that is for two-shot's
-     * second stage. The first tiles are deep: they have room for two launches' listed calls. */
-    LAMPO_BUFFERS = 3,
-    LAMPO_DEEP_BUFFERS = 2 * LAMPO_LISTED_CALLS + 1,
+    LAMPO_LISTED_CALLS = LAMPO_WARP, /* The most collectives that share a launch. */
     LAMPO_MAX_CHANNELS = 256,
     LAMPO_MAX_ROUTES = 2 * (LAMPO_MAX_RANKS - 1) + 1, /* Each peer both ways, and the local copy. */
     LAMPO_LONG_LIST = 10 * LAMPO_MAX_ROUTES,
@@ -53,7 +49,7 @@ struct lampo_counters {
 
 /* The start of each rank's workspace; struct lampo_layout says what follows. Set-up fills
  * `counters` with ones, so that every run crosses their wrap at once; `squares`, the slots and the
- * rings with LAMPO_EMPTY_WORD; and all else with zeros. */
+ * rings with LAMPO_EMPTY_WORD; each rota with its own values; and all else with zeros. */
 struct lampo_header {
     struct lampo_control control;
     char control_padding[LAMPO_TILE_BYTES - sizeof(struct lampo_control)];
@@ -62,16 +58,36 @@ struct lampo_header {
     uint32_t squares[LAMPO_FUSED_TILES][LAMPO_ROW_TILES]; /* The fused norm's mailboxes. */
 };
 
+/* A tile's buffers, as offsets in a workspace. Calls take turns at those from `first` up to `end`.
+ * The one at `end` is for two-shot's second stage, except in deep tiles. */
+struct lampo_rota {
+    uint32_t turn;
+    uint32_t arrivals; /* Of the calls that share a launch; 0 between launches. */
+    uint32_t first;
+    uint32_t end;
+};
+
 /* One rank's view of its communicator. */
 struct lampo_peers {
-    char *base;      /* Rank r's workspace is mapped at base + r * stride. */
-    char *multicast; /* All workspaces at once, or NULL. */
+    char *own;  /* This rank's workspace. */
+    char *base; /* Rank r's is mapped at base + r * stride. */
     uint32_t stride;
-    uint32_t marks; /* Offset of the escape marks: a byte for each cell of every slot. */
-    uint32_t turns; /* Offset of the turns: a byte for each cell of one slot. */
-    uint32_t deep_tiles;
-    uint32_t rank;
-    uint32_t ranks;
+    uint16_t rank;
+    uint16_t ranks;
+};
+
+/* One rank's view of the slots, worked out by the host because every instruction of a small kernel
+ * counts. Sets of ranks are bit masks. Adding a buffer's offset to a box gives a slot in it. */
+struct lampo_slots {
+    char *inbox;     /* For what rank 0 sends here. Those of the other ranks follow, a tile each. */
+    char *outbox;    /* For what this rank sends to rank 0. */
+    char *multicast; /* For what it sends to all ranks at once, or NULL. */
+    struct lampo_rota *rotas; /* Of the tiles that the launch uses. */
+    uint32_t others;
+    uint32_t audience; /* Where a send to all lands: a multicast store reaches its sender too. */
+    uint16_t direct;   /* Those of them that need a store each. */
+    uint16_t buffer_bytes;
+    uint32_t marks; /* Offset of the escape marks: a byte for each cell of the workspace. */
 };
 
 struct lampo_rings {
@@ -98,29 +114,51 @@ enum lampo_type {
 };
 enum lampo_reduction { LAMPO_SUM, LAMPO_PROD, LAMPO_MAX, LAMPO_MIN, LAMPO_AVG, LAMPO_REDUCTIONS };
 
-struct lampo_collective_args {
-    struct lampo_peers peers;
+enum lampo_pattern {
+    LAMPO_ALL_REDUCE,
+    LAMPO_ALL_GATHER,
+    LAMPO_REDUCE_SCATTER,
+    LAMPO_BROADCAST,
+    LAMPO_REDUCE
+};
+
+struct lampo_collective {
     const char *input;
     char *output;
     uint64_t share_stride; /* From one rank's part to the next, in a buffer that holds all. */
     uint32_t bytes;        /* Of one rank's part; for an all-reduce, of the whole. */
-    uint32_t cells;        /* Of each slot that this launch uses. Whole tiles. */
+    uint32_t cells;        /* Of each slot that it uses. Whole tiles. */
     uint8_t type;
     uint8_t reduction;
     uint8_t root;
 };
 
+struct lampo_collective_args {
+    struct lampo_peers peers;
+    struct lampo_slots slots;
+    struct lampo_collective call;
+};
+
 struct lampo_listed_call {
     const char *input;
     char *output;
-    uint32_t bytes;
+    uint32_t bytes; /* Of one rank's part. */
+    uint8_t pattern;
     uint8_t type;
     uint8_t reduction;
+    uint8_t root;
 };
 
-/* Block t takes tile t, and its warp w takes call w. */
+/* The warps of the grid that take a call, a tile each. None, past the last call. */
+struct __attribute__((aligned(4))) lampo_warp_range {
+    uint16_t first;
+    uint16_t count;
+};
+
 struct lampo_call_list_args {
     struct lampo_peers peers;
+    struct lampo_slots slots;
+    struct lampo_warp_range warps[LAMPO_LISTED_CALLS];
     struct lampo_listed_call calls[LAMPO_LISTED_CALLS];
 };
 
@@ -195,16 +233,18 @@ struct lampo_norm {
 
 struct lampo_fused_norm_args {
     struct lampo_peers peers;
+    struct lampo_slots slots;
     struct lampo_norm norm;
-    uint32_t
-        rows_per_tile; /* 2^20 / norm.row_tiles, rounded up: a division costs 20 instructions. */
+    /* 2^20 / norm.row_tiles, rounded up: a division costs 20 instructions. */
+    uint32_t rows_per_tile;
 };
 
-/* Thread r of one warp stores `value` in rank r's probe[0][rank]; or, where peers.multicast is
+/* Thread r of one warp stores `value` in rank r's probe[0][rank]; or, where `multicast` is
  * set, thread 0 stores it in every rank's probe[1][rank]. */
 struct lampo_probe_args {
     struct lampo_peers peers;
-    uint32_t value; /* Goes into all four words. */
+    char *multicast; /* All workspaces at once. */
+    uint32_t value;  /* Goes into all four words. */
 };
 
 #endif

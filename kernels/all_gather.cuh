@@ -2,25 +2,12 @@
 
 #include "collective.cuh"
 
-template <uint32_t Width>
-LAMPO_DEVICE void all_gather(const lampo_collective_args &args) {
-    const auto exchange = [&](auto &lamport, uint32_t index, const Operand &input,
-                              const Operand &output) {
-        Cells<Width> cells;
-        if (!lamport.all_gather(input.read(lamport, index), cells))
-            return false;
-        output.write_all(lamport, cells, output.in_each_part(index, args.peers.ranks));
-        return true;
-    };
-    run_collective<Width, kOutput>(args, exchange);
-}
+struct AllGather {
+    template <typename SomeTask>
+    static LAMPO_DEVICE void run(const SomeTask &task) {
+        const auto cells = task.lamport.all_gather(task.input().read(task.index));
+        task.output_parts().write_parts(cells, task.index, task.peers.ranks);
+    }
+};
 
-LAMPO_KERNEL(all_gather_x2, lampo_collective_args) {
-    all_gather<2>(args);
-}
-LAMPO_KERNEL(all_gather_x4, lampo_collective_args) {
-    all_gather<4>(args);
-}
-LAMPO_KERNEL(all_gather_x8, lampo_collective_args) {
-    all_gather<8>(args);
-}
+LAMPO_DEFINE_COPIERS(all_gather, AllGather)

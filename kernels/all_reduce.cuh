@@ -5,33 +5,26 @@
 
 // Everyone sends everything to everyone: one hop.
 template <typename Reducer>
-LAMPO_DEVICE void all_reduce_oneshot(const lampo_collective_args &args) {
-    const auto exchange = [&](auto &lamport, uint32_t index, const Operand &input,
-                              const Operand &output) {
-        Cells<Reducer::kWidth> cells;
-        if (!lamport.all_gather(input.read(lamport, index), cells))
-            return false;
-        output.write(lamport, index, Reducer::reduce(cells.of, args));
-        return true;
-    };
-    run_collective<Reducer::kWidth>(args, exchange);
-}
+struct OneShot {
+    template <typename SomeTask>
+    static LAMPO_DEVICE void run(const SomeTask &task) {
+        const auto cells = task.lamport.all_gather(task.input().read(task.index));
+        task.output().write(task.index, reduced<Reducer>(task, cells));
+    }
+};
 
 // Each rank reduces one share and sends the result to all: two hops, and no barrier between them.
 template <typename Reducer>
-LAMPO_DEVICE void all_reduce_twoshot(const lampo_collective_args &args) {
-    const auto exchange = [&](auto &lamport, uint32_t index, const Operand &input,
-                              const Operand &output) {
-        Cells<Reducer::kWidth> cells;
-        input.read_all(lamport, cells, input.in_each_share(index, args.cells));
-        if (!lamport.all_to_all(cells) ||
-            !lamport.all_gather(Reducer::reduce(cells.of, args), cells, kSecondStage))
-            return false;
-        output.write_all(lamport, cells, output.in_each_share(index, args.cells));
-        return true;
-    };
-    run_collective<Reducer::kWidth>(args, exchange);
-}
+struct TwoShot {
+    template <typename SomeTask>
+    static LAMPO_DEVICE void run(const SomeTask &task) {
+        const auto shares =
+            task.input().template read_shares<SomeTask::kWidth>(task.index, task.call.cells);
+        const Cell result = reduced<Reducer>(task, task.lamport.all_to_all(shares));
+        task.output().write_shares(task.lamport.all_gather(result, kSecondStage), task.index,
+                                   task.call.cells);
+    }
+};
 
-LAMPO_DEFINE_REDUCERS(all_reduce_oneshot)
-LAMPO_DEFINE_REDUCERS(all_reduce_twoshot)
+LAMPO_DEFINE_REDUCERS(all_reduce_oneshot, OneShot)
+LAMPO_DEFINE_REDUCERS(all_reduce_twoshot, TwoShot)

@@ -2,8 +2,8 @@
 // all-reduce, since one SM would take microseconds to move it alone.
 #pragma once
 
-#include "lamport.cuh"
 #include "rmsnorm.cuh"
+#include "walk.cuh"
 
 // A row's warps learn each other's sums of squares as ranks learn each other's cells: each stores
 // its own in the mailbox of every tile of the row. A word has one reader, which wipes it.
@@ -36,64 +36,59 @@ LAMPO_DEVICE float exchange_squares(const lampo_fused_norm_args &args, uint32_t 
     return row_scale(args.norm, bits_as<float>(words[0]), bits_as<float>(words[1]));
 }
 
-// all_reduce(lamport, tile, cell) replaces the cell by its sum over all ranks. The grid must have a
-// warp for each tile of a row.
-template <typename Format, uint32_t Width, typename AllReduce>
-LAMPO_DEVICE void all_reduce_rmsnorm(const lampo_fused_norm_args &args, AllReduce all_reduce) {
-    const lampo_norm &norm = args.norm;
-    const auto exchange = [&](auto &lamport, uint32_t index) {
-        const uint32_t tile = index / LAMPO_WARP;
+struct SumInOneShot {
+    template <typename Format, typename Protocol>
+    static LAMPO_DEVICE Cell sum(Protocol &lamport, const lampo_peers &peers, uint32_t, Cell cell) {
+        return float_sum<Format>(lamport.all_gather(cell).of, peers.ranks);
+    }
+};
+
+// Ranks take turns to reduce a tile, so a call needs as many tiles as there are ranks.
+struct SumInTwoShots {
+    template <typename Format, typename Protocol>
+    static LAMPO_DEVICE Cell sum(Protocol &lamport, const lampo_peers &peers, uint32_t tile,
+                                 Cell cell) {
+        constexpr uint32_t kWidth = Protocol::kWidth;
+        const uint32_t root = peers.ranks == kWidth ? tile % kWidth : tile % peers.ranks;
+        const auto cells = lamport.gather(cell, root);
+        const Cell total = peers.rank == root ? float_sum<Format>(cells.of, peers.ranks) : Cell{};
+        return lamport.broadcast(total, root, kSecondStage);
+    }
+};
+
+// A Work. The grid must have a warp for each tile of a row.
+template <typename Sum, typename Format, uint32_t Width>
+struct FusedNorm {
+    static constexpr uint32_t kWidth = Width;
+    static LAMPO_DEVICE uint32_t cells(const lampo_fused_norm_args &args) {
+        return args.norm.rows * args.norm.row_tiles * LAMPO_WARP;
+    }
+    template <typename Protocol>
+    static LAMPO_DEVICE void exchange(const lampo_fused_norm_args &args, Protocol &lamport,
+                                      uint32_t index) {
+        const lampo_norm &norm = args.norm;
+        // In the careful version lane 0 may have stopped.
+        const uint32_t tile = (Protocol::kIsQuick ? warp_uniform(index) : index) / LAMPO_WARP;
         const uint32_t row = tile * args.rows_per_tile >> 20;
         const uint32_t tile_in_row = tile - row * norm.row_tiles;
         NormCell<Format> cell;
         cell.locate(norm, row, tile_in_row * LAMPO_WARP + warp_lane());
-        Cell sum = cell.load(norm);
-        if (!all_reduce(lamport, tile, sum))
-            return false;
+        const Cell sum = Sum::template sum<Format>(lamport, args.peers, tile, cell.load(norm));
         cell.normalise(norm, exchange_squares(args, tile, tile_in_row, cell.add(norm, sum)));
-        return true;
-    };
-    for_own_cells<Width>(args.peers, norm.rows * norm.row_tiles * LAMPO_WARP, true, exchange);
-}
-
-template <typename Format, uint32_t Width>
-LAMPO_DEVICE void all_reduce_rmsnorm_oneshot(const lampo_fused_norm_args &args) {
-    all_reduce_rmsnorm<Format, Width>(args, [&](auto &lamport, uint32_t, Cell &cell) {
-        Cells<Width> cells;
-        if (!lamport.all_gather(cell, cells))
-            return false;
-        cell = float_sum<Format>(cells.of, args.peers.ranks);
-        return true;
-    });
-}
-
-// Ranks take turns to reduce a tile, so a call needs as many tiles as there are ranks.
-template <typename Format, uint32_t Width>
-LAMPO_DEVICE void all_reduce_rmsnorm_twoshot(const lampo_fused_norm_args &args) {
-    const lampo_peers &peers = args.peers;
-    all_reduce_rmsnorm<Format, Width>(args, [&](auto &lamport, uint32_t tile, Cell &cell) {
-        const uint32_t root = peers.ranks == Width ? tile % Width : tile % peers.ranks;
-        Cells<Width> cells;
-        if (!lamport.gather(cell, cells, root))
-            return false;
-        cell = {};
-        if (peers.rank == root)
-            cell = float_sum<Format>(cells.of, peers.ranks);
-        return lamport.broadcast(cell, root, kSecondStage);
-    });
-}
+    }
+};
 
 // The kernels that kernels/list.h names with LAMPO_NORM_TYPES.
-#define LAMPO_DEFINE_NORM(name, type, Format, width)                \
-    LAMPO_KERNEL(name##_##type##_x##width, lampo_fused_norm_args) { \
-        name<Format, width>(args);                                  \
+#define LAMPO_DEFINE_NORM(name, Sum, Format, width)        \
+    LAMPO_KERNEL(name##_x##width, lampo_fused_norm_args) { \
+        walk<FusedNorm<Sum, Format, width>>(args);         \
     }
-#define LAMPO_DEFINE_NORMS(name, type, Format) \
-    LAMPO_DEFINE_NORM(name, type, Format, 2)   \
-    LAMPO_DEFINE_NORM(name, type, Format, 4)   \
-    LAMPO_DEFINE_NORM(name, type, Format, 8)
+#define LAMPO_DEFINE_NORMS(name, Sum, Format) \
+    LAMPO_DEFINE_NORM(name, Sum, Format, 2)   \
+    LAMPO_DEFINE_NORM(name, Sum, Format, 4)   \
+    LAMPO_DEFINE_NORM(name, Sum, Format, 8)
 
-LAMPO_DEFINE_NORMS(all_reduce_rmsnorm_oneshot, f16, F16)
-LAMPO_DEFINE_NORMS(all_reduce_rmsnorm_oneshot, bf16, BF16)
-LAMPO_DEFINE_NORMS(all_reduce_rmsnorm_twoshot, f16, F16)
-LAMPO_DEFINE_NORMS(all_reduce_rmsnorm_twoshot, bf16, BF16)
+LAMPO_DEFINE_NORMS(all_reduce_rmsnorm_oneshot_f16, SumInOneShot, F16)
+LAMPO_DEFINE_NORMS(all_reduce_rmsnorm_oneshot_bf16, SumInOneShot, BF16)
+LAMPO_DEFINE_NORMS(all_reduce_rmsnorm_twoshot_f16, SumInTwoShots, F16)
+LAMPO_DEFINE_NORMS(all_reduce_rmsnorm_twoshot_bf16, SumInTwoShots, BF16)

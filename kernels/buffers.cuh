@@ -34,13 +34,9 @@ class Buffer {
         whole_bytes_ = aligned ? bytes - bytes % sizeof(Unit) : 0;
     }
 
-    // For a buffer that is known before the kernel's wait.
-    LAMPO_DEVICE Buffer in_registers() const {
-        Buffer copy = *this;
-        copy.data_ = held(data_);
-        copy.bytes_ = held(bytes_);
-        copy.whole_bytes_ = held(whole_bytes_);
-        return copy;
+    // For one that is known to be whole, aligned units.
+    static LAMPO_DEVICE Buffer whole(const char *data, uint32_t bytes, uint64_t stride) {
+        return Buffer(data, bytes, bytes, stride);
     }
 
     LAMPO_DEVICE bool is_regular() const {
@@ -51,12 +47,11 @@ class Buffer {
         return {data_ + offset + part * stride_, wanted ? offset : kNowhere, whole_bytes_, bytes_};
     }
 
-  protected:
+  private:
     LAMPO_DEVICE Buffer(const char *data, uint32_t bytes, uint32_t whole_bytes, uint64_t stride)
         : data_(const_cast<char *>(data)), stride_(stride), bytes_(bytes),
           whole_bytes_(whole_bytes) {}
 
-  private:
     char *data_;
     uint64_t stride_;
     uint32_t bytes_;

@@ -38,47 +38,51 @@ LAMPO_DEVICE bool has_rank(uint32_t ranks, uint32_t rank) {
     return (ranks & (1U << rank)) != 0;
 }
 
-// Calls visit(i, cells[i]) for each bit i of `chosen`. A rolled loop over a copy keeps a rare path
-// short, and `cells` in registers: at these sizes, fetching code is much of a kernel's time.
+// Calls visit(i, cells[i]) for each bit i of `chosen`. The loop stays rolled, to keep a rare path
+// short, so the cells go round: an array that is indexed at run time would go to memory.
 template <uint32_t Count, typename Visit>
 LAMPO_DEVICE void visit_slowly(Cell (&cells)[Count], uint32_t chosen, Visit visit) {
-    if (chosen == 0)
-        return;
-    if constexpr (Count == 1) {
-        visit(0, cells[0]);
-    } else {
-        Cell copy[Count];
+    LAMPO_NO_UNROLL
+    for (uint32_t i = 0; i < Count; i++) {
+        Cell cell = cells[0];
+        if (has_rank(chosen, i))
+            visit(i, cell);
         LAMPO_UNROLL
-        for (uint32_t i = 0; i < Count; i++)
-            copy[i] = cells[i];
-        LAMPO_NO_UNROLL
-        for (; chosen != 0; chosen &= chosen - 1)
-            visit(lowest_bit(chosen), copy[lowest_bit(chosen)]);
-        LAMPO_UNROLL
-        for (uint32_t i = 0; i < Count; i++)
-            cells[i] = copy[i];
+        for (uint32_t next = 1; next < Count; next++)
+            cells[next - 1] = cells[next];
+        cells[Count - 1] = cell;
     }
 }
 
-// Stores the cell's mark, if it needs one, at `mark + r * stride` for each rank r of `targets`.
-LAMPO_COLD Cell escape(Cell cell, char *mark, uint32_t stride, uint32_t targets) {
-    if (largest_word(cell) < kEscapeWord)
-        return cell;
-    uint32_t were_empty = kMarkPresent;
+LAMPO_DEVICE uint32_t mark_for(const Cell &cell) {
+    uint32_t mark = kMarkPresent;
     LAMPO_UNROLL
-    for (uint32_t i = 0; i < 4; i++) {
-        if (cell.word[i] == kEmptyWord) {
-            were_empty |= 1U << i;
-            cell.word[i] = kEscapeWord;
-        }
-    }
-    LAMPO_NO_UNROLL
-    for (; targets != 0; targets &= targets - 1)
-        store_u8(mark + uint64_t{lowest_bit(targets)} * stride, were_empty);
+    for (uint32_t i = 0; i < 4; i++)
+        mark |= uint32_t{cell.word[i] == kEmptyWord} << i;
+    return mark;
+}
+
+LAMPO_DEVICE Cell restored(Cell cell, uint32_t mark) {
+    LAMPO_UNROLL
+    for (uint32_t i = 0; i < 4; i++)
+        cell.word[i] += (mark >> i) & 1;
     return cell;
 }
 
-LAMPO_COLD Cell unescape(Cell cell, char *mark, const lampo_peers &peers, uint32_t source) {
+// Stores the cell's mark, if it needs one, at `mark + r * stride` for each rank r of `receivers`.
+LAMPO_COLD Cell escape(Cell cell, char *mark, uint32_t stride, uint32_t receivers) {
+    if (largest_word(cell) < kEscapeWord)
+        return cell;
+    LAMPO_NO_UNROLL
+    for (; receivers != 0; receivers &= receivers - 1)
+        store_u8(mark + uint64_t{lowest_bit(receivers)} * stride, mark_for(cell));
+    LAMPO_UNROLL
+    for (uint32_t &word : cell.word)
+        word -= word == kEmptyWord;
+    return cell;
+}
+
+LAMPO_COLD Cell unescape(Cell cell, char *mark, lampo_peers peers, uint32_t source) {
     if (largest_word(cell) < kEscapeWord)
         return cell;
     uint32_t were_empty = 0;
@@ -86,10 +90,7 @@ LAMPO_COLD Cell unescape(Cell cell, char *mark, const lampo_peers &peers, uint32
         if (patience.exhausted(peers, [&] { return source; }))
             stop_dead(own_header(peers));
     store_u8(mark, 0);
-    LAMPO_UNROLL
-    for (uint32_t i = 0; i < 4; i++)
-        cell.word[i] += (were_empty >> i) & 1;
-    return cell;
+    return restored(cell, were_empty);
 }
 
 LAMPO_COLD uint32_t first_missing(const char *slot, uint32_t sources) {

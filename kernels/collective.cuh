@@ -2,73 +2,132 @@
 #pragma once
 
 #include "buffers.cuh"
-#include "lamport.cuh"
+#include "walk.cuh"
 
 // One of the caller's buffers. Its parts, if it has one for each rank, are `stride` apart.
-class Operand {
+template <bool kIsRegular>
+class Operand : Buffer<Cell> {
   public:
     LAMPO_DEVICE Operand(const char *data, uint32_t bytes, uint64_t stride = 0)
-        : buffer_(Buffer<Cell>(data, bytes, stride).in_registers()) {}
-
-    LAMPO_DEVICE bool is_regular() const {
-        return buffer_.is_regular();
-    }
+        : Buffer(kIsRegular ? whole(data, bytes, stride) : Buffer(data, bytes, stride)) {}
 
     // Zeros unless `wanted`.
-    template <typename Protocol>
-    LAMPO_DEVICE Cell read(const Protocol &, uint32_t index, bool wanted = true) const {
+    LAMPO_DEVICE Cell read(uint32_t index, bool wanted = true) const {
         Cell cell[1];
-        read_units(cell, skips_ragged<Protocol>(), [&](uint32_t) { return at(index, 0, wanted); });
+        read_units(cell, skips_ragged(), [&](uint32_t) { return cell_at(index, 0, wanted); });
         return cell[0];
     }
 
-    template <typename Protocol>
-    LAMPO_DEVICE void write(const Protocol &, uint32_t index, Cell value) const {
+    LAMPO_DEVICE void write(uint32_t index, Cell value) const {
         Cell cell[1] = {value};
-        write_units(cell, skips_ragged<Protocol>(), [&](uint32_t) { return at(index); });
+        write_units(cell, skips_ragged(), [&](uint32_t) { return cell_at(index); });
     }
 
-    // locate(rank) gives the position of that rank's cell.
-    template <typename Protocol, uint32_t Width, typename Locate>
-    LAMPO_DEVICE void read_all(const Protocol &, Cells<Width> &cells, Locate locate) const {
-        read_units(cells.of, skips_ragged<Protocol>(), locate);
+    template <uint32_t Width>
+    LAMPO_DEVICE Cells<Width> read_parts(uint32_t index, uint32_t ranks) const {
+        Cells<Width> cells;
+        read_units(cells.of, skips_ragged(), in_each_part(index, ranks));
+        return cells;
     }
 
-    template <typename Protocol, uint32_t Width, typename Locate>
-    LAMPO_DEVICE void write_all(const Protocol &, const Cells<Width> &cells, Locate locate) const {
-        write_units(cells.of, skips_ragged<Protocol>(), locate);
-    }
-
-    LAMPO_DEVICE auto in_each_part(uint32_t index, uint32_t ranks) const {
-        return [this, index, ranks](uint32_t rank) { return at(index, rank, rank < ranks); };
+    template <uint32_t Width>
+    LAMPO_DEVICE void write_parts(const Cells<Width> &cells, uint32_t index, uint32_t ranks) const {
+        write_units(cells.of, skips_ragged(), in_each_part(index, ranks));
     }
 
     // For a buffer cut into equal shares, of which the last may pass its end.
-    LAMPO_DEVICE auto in_each_share(uint32_t index, uint32_t share_cells) const {
-        return [this, index, share_cells](uint32_t rank) { return at(rank * share_cells + index); };
+    template <uint32_t Width>
+    LAMPO_DEVICE Cells<Width> read_shares(uint32_t index, uint32_t share) const {
+        Cells<Width> cells;
+        read_units(cells.of, skips_ragged(), in_each_share(index, share));
+        return cells;
+    }
+
+    template <uint32_t Width>
+    LAMPO_DEVICE void write_shares(const Cells<Width> &cells, uint32_t index,
+                                   uint32_t share) const {
+        write_units(cells.of, skips_ragged(), in_each_share(index, share));
     }
 
   private:
-    template <typename Protocol>
     LAMPO_DEVICE bool skips_ragged() const {
-        return Protocol::kIsQuick || is_regular();
+        return kIsRegular || is_regular();
     }
 
-    LAMPO_DEVICE Position at(uint32_t index, uint32_t part = 0, bool wanted = true) const {
-        return buffer_.at(index * LAMPO_CELL_BYTES, part, wanted);
+    LAMPO_DEVICE auto in_each_part(uint32_t index, uint32_t ranks) const {
+        return [this, index, ranks](uint32_t rank) {
+            return cell_at(index, rank, rank < 2 || rank < ranks);
+        };
     }
 
-    Buffer<Cell> buffer_;
+    LAMPO_DEVICE auto in_each_share(uint32_t index, uint32_t share) const {
+        return [this, index, share](uint32_t rank) { return cell_at(rank * share + index); };
+    }
+
+    LAMPO_DEVICE Position cell_at(uint32_t index, uint32_t part = 0, bool wanted = true) const {
+        return at(index * LAMPO_CELL_BYTES, part, wanted);
+    }
 };
 
-enum HasParts { kNeither, kInput, kOutput };
+// One thread's cell of one call, and the protocol that moves it.
+template <typename Protocol, bool kIsRegular>
+struct Task {
+    using Data = Operand<kIsRegular>;
+    static constexpr uint32_t kWidth = Protocol::kWidth;
 
-// Calls exchange(lamport, index, input, output) as for_own_cells does.
-template <uint32_t Width, HasParts kParts = kNeither, typename Exchange>
-LAMPO_DEVICE void run_collective(const lampo_collective_args &args, Exchange exchange) {
-    const Operand input(args.input, args.bytes, kParts == kInput ? args.share_stride : 0);
-    const Operand output(args.output, args.bytes, kParts == kOutput ? args.share_stride : 0);
-    for_own_cells<Width>(
-        args.peers, args.cells, input.is_regular() && output.is_regular(),
-        [&](auto &lamport, uint32_t index) { return exchange(lamport, index, input, output); });
+    LAMPO_DEVICE Data input() const {
+        return Data(call.input, call.bytes);
+    }
+    LAMPO_DEVICE Data output() const {
+        return Data(call.output, call.bytes);
+    }
+    LAMPO_DEVICE Data input_parts() const {
+        return Data(call.input, call.bytes, call.share_stride);
+    }
+    LAMPO_DEVICE Data output_parts() const {
+        return Data(call.output, call.bytes, call.share_stride);
+    }
+
+    Protocol &lamport;
+    const lampo_peers &peers;
+    const lampo_collective &call;
+    uint32_t index;
+};
+
+template <typename Reducer, typename SomeTask>
+LAMPO_DEVICE Cell reduced(const SomeTask &task, const Cells<SomeTask::kWidth> &cells) {
+    return Reducer::reduce(cells.of, task.peers.ranks, task.call);
 }
+
+// The Work of a kernel that runs one call. A Pattern has run(task).
+template <typename Pattern, bool kIsRegular, uint32_t Width>
+struct Collective {
+    static constexpr uint32_t kWidth = Width;
+    static LAMPO_DEVICE uint32_t cells(const lampo_collective_args &args) {
+        return args.call.cells;
+    }
+    template <typename Protocol>
+    static LAMPO_DEVICE void exchange(const lampo_collective_args &args, Protocol &lamport,
+                                      uint32_t index) {
+        Pattern::run(Task<Protocol, kIsRegular>{lamport, args.peers, args.call, index});
+    }
+};
+
+#define LAMPO_DEFINE_COLLECTIVE(name, Pattern, regular, width) \
+    LAMPO_KERNEL(name##_x##width, lampo_collective_args) {     \
+        walk<Collective<Pattern, regular, width>>(args);       \
+    }
+#define LAMPO_DEFINE_WIDTHS(name, Pattern, regular)    \
+    LAMPO_DEFINE_COLLECTIVE(name, Pattern, regular, 2) \
+    LAMPO_DEFINE_COLLECTIVE(name, Pattern, regular, 4) \
+    LAMPO_DEFINE_COLLECTIVE(name, Pattern, regular, 8)
+
+// The kernels that kernels/list.h names with LAMPO_COPIERS and LAMPO_REDUCERS.
+#define LAMPO_DEFINE_COPIERS(name, Pattern)         \
+    LAMPO_DEFINE_WIDTHS(name##_any, Pattern, false) \
+    LAMPO_DEFINE_WIDTHS(name, Pattern, true)
+#define LAMPO_DEFINE_REDUCERS(name, Pattern)                            \
+    LAMPO_DEFINE_WIDTHS(name##_any, Pattern<AnyReducer>, false)         \
+    LAMPO_DEFINE_WIDTHS(name##_sum_f32, Pattern<SumReducer<F32>>, true) \
+    LAMPO_DEFINE_WIDTHS(name##_sum_f16, Pattern<SumReducer<F16>>, true) \
+    LAMPO_DEFINE_WIDTHS(name##_sum_bf16, Pattern<SumReducer<BF16>>, true)

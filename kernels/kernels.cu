@@ -1,8 +1,8 @@
 // The one translation unit: a single module is quicker to load than several.
 #include "all_gather.cuh"
 #include "all_reduce.cuh"
-#include "all_reduce_list.cuh"
 #include "all_reduce_rmsnorm.cuh"
+#include "collective_list.cuh"
 #include "messages.cuh"
 #include "probe.cuh"
 #include "reduce_scatter.cuh"

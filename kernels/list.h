@@ -1,20 +1,18 @@
 /* Every kernel, once. A kernel's name is "lampo_" followed by its entry here. */
 #ifndef LAMPO_KERNELS_LIST_H
-/* Ragged kernels take any alignment and length. Batched ones keep several chunks in flight. */
-#define LAMPO_FIFO_FORMS(X, name) \
-    X(name) X(name##_batched) X(name##_ragged) X(name##_ragged_batched)
-
 #define LAMPO_KERNELS_LIST_H
 
 /* A kernel ending in _xN keeps one cell of each of up to N ranks in registers. */
 #define LAMPO_WIDTHS(X, name) X(name##_x2) X(name##_x4) X(name##_x8)
 
-/* Float sums are specialised. The _any kernels read the type and operator from their arguments. */
-#define LAMPO_REDUCERS(X, name)      \
-    LAMPO_WIDTHS(X, name##_sum_f32)  \
-    LAMPO_WIDTHS(X, name##_sum_f16)  \
-    LAMPO_WIDTHS(X, name##_sum_bf16) \
-    X(name##_any)
+/* The _any kernels take every type, operator, alignment and length. The others take only whole,
+ * aligned cells, and of reductions only float sums. */
+#define LAMPO_COPIERS(X, name) LAMPO_WIDTHS(X, name##_any) LAMPO_WIDTHS(X, name)
+#define LAMPO_REDUCERS(X, name)     \
+    LAMPO_WIDTHS(X, name##_any)     \
+    LAMPO_WIDTHS(X, name##_sum_f32) \
+    LAMPO_WIDTHS(X, name##_sum_f16) \
+    LAMPO_WIDTHS(X, name##_sum_bf16)
 
 #define LAMPO_NORM_TYPES(X, name) LAMPO_WIDTHS(X, name##_f16) LAMPO_WIDTHS(X, name##_bf16)
 
@@ -25,11 +23,11 @@
 #define LAMPO_KERNELS(X)                            \
     LAMPO_REDUCERS(X, all_reduce_oneshot)           \
     LAMPO_REDUCERS(X, all_reduce_twoshot)           \
-    X(all_reduce_list)                              \
     LAMPO_REDUCERS(X, reduce_scatter)               \
     LAMPO_REDUCERS(X, reduce)                       \
-    LAMPO_WIDTHS(X, all_gather)                     \
-    X(broadcast)                                    \
+    LAMPO_COPIERS(X, all_gather)                    \
+    LAMPO_COPIERS(X, broadcast)                     \
+    LAMPO_WIDTHS(X, collective_list)                \
     LAMPO_FIFO_FORMS(X, messages)                   \
     X(messages_long_list)                           \
     LAMPO_FIFO_FORMS(X, all_to_all_strided)         \

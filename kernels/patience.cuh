@@ -25,7 +25,7 @@ LAMPO_COLD void report_death(const lampo_header *header) {
 
 // A time-out marks every rank. This one's later NCCL calls still run, on output that was never
 // written, so a late peer must not go on as if all were well.
-LAMPO_COLD bool give_up(const lampo_peers &peers, uint64_t waited_ns, uint32_t awaited_rank) {
+LAMPO_COLD bool give_up(lampo_peers peers, uint64_t waited_ns, uint32_t awaited_rank) {
     lampo_control &control = own_header(peers)->control;
     if (load_dead(own_header(peers)))
         return true;

@@ -8,9 +8,9 @@ LAMPO_KERNEL(probe, lampo_probe_args) {
     const Cell cell = {{args.value, args.value, args.value, args.value}};
     const uint32_t peer = thread_column();
     await_previous_kernel();
-    if (peers.multicast && peer == 0)
-        multicast_cell(reinterpret_cast<lampo_header *>(peers.multicast)->probe[1][peers.rank],
+    if (args.multicast && peer == 0)
+        multicast_cell(reinterpret_cast<lampo_header *>(args.multicast)->probe[1][peers.rank],
                        cell);
-    if (!peers.multicast && peer < peers.ranks)
+    if (!args.multicast && peer < peers.ranks)
         store_cell(header_of(peers, peer)->probe[0][peers.rank], cell);
 }

@@ -90,40 +90,28 @@ LAMPO_COLD Cell reduce_any(uint32_t ranks, uint32_t type, uint32_t reduction, Ce
     // clang-format on
 }
 
-template <typename Format, uint32_t Width>
+template <typename Format>
 struct SumReducer {
-    static constexpr uint32_t kWidth = Width;
-    static LAMPO_DEVICE Cell reduce(const Cell (&cells)[Width], const lampo_collective_args &args) {
-        return float_sum<Format>(cells, args.peers.ranks);
+    template <uint32_t Width>
+    static LAMPO_DEVICE Cell reduce(const Cell (&cells)[Width], uint32_t ranks,
+                                    const lampo_collective &) {
+        return float_sum<Format>(cells, ranks);
     }
 };
 
+// Even here most calls are float sums.
 struct AnyReducer {
-    static constexpr uint32_t kWidth = LAMPO_MAX_RANKS;
-    static LAMPO_DEVICE Cell reduce(const Cell (&cells)[kWidth],
-                                    const lampo_collective_args &args) {
-        return reduce(cells, args.peers.ranks, args.type, args.reduction);
-    }
-    static LAMPO_DEVICE Cell reduce(const Cell (&cells)[kWidth], uint32_t ranks, uint32_t type,
-                                    uint32_t reduction) {
-        return reduce_any(ranks, type, reduction, cells[0], cells[1], cells[2], cells[3], cells[4],
-                          cells[5], cells[6], cells[7]);
+    template <uint32_t Width>
+    static LAMPO_DEVICE Cell reduce(const Cell (&cells)[Width], uint32_t ranks,
+                                    const lampo_collective &call) {
+        if (call.reduction == LAMPO_SUM && call.type == LAMPO_BF16)
+            return float_sum<BF16>(cells, ranks);
+        if (call.reduction == LAMPO_SUM && call.type == LAMPO_F16)
+            return float_sum<F16>(cells, ranks);
+        if (call.reduction == LAMPO_SUM && call.type == LAMPO_F32)
+            return float_sum<F32>(cells, ranks);
+        const auto at = [&](uint32_t rank) { return cells[rank % Width]; };
+        return reduce_any(ranks, call.type, call.reduction, at(0), at(1), at(2), at(3), at(4),
+                          at(5), at(6), at(7));
     }
 };
-
-// The kernels that kernels/list.h names with LAMPO_REDUCERS.
-#define LAMPO_DEFINE_SUM(name, type, Format, width)                     \
-    LAMPO_KERNEL(name##_sum_##type##_x##width, lampo_collective_args) { \
-        name<SumReducer<Format, width>>(args);                          \
-    }
-#define LAMPO_DEFINE_SUMS(name, type, Format) \
-    LAMPO_DEFINE_SUM(name, type, Format, 2)   \
-    LAMPO_DEFINE_SUM(name, type, Format, 4)   \
-    LAMPO_DEFINE_SUM(name, type, Format, 8)
-#define LAMPO_DEFINE_REDUCERS(name)                   \
-    LAMPO_DEFINE_SUMS(name, f32, F32)                 \
-    LAMPO_DEFINE_SUMS(name, f16, F16)                 \
-    LAMPO_DEFINE_SUMS(name, bf16, BF16)               \
-    LAMPO_KERNEL(name##_any, lampo_collective_args) { \
-        name<AnyReducer>(args);                       \
-    }

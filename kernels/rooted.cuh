@@ -5,50 +5,45 @@
 #include "collective.cuh"
 #include "reducers.cuh"
 
+// The vote tells the compiler that the warp stays together.
 LAMPO_DEVICE bool is_token(uint32_t index) {
-    return index < LAMPO_WARP;
+    return warp_all(index < LAMPO_WARP);
 }
 
 template <typename Reducer>
-LAMPO_DEVICE void reduce(const lampo_collective_args &args) {
-    const auto exchange = [&](auto &lamport, uint32_t index, const Operand &input,
-                              const Operand &output) {
-        const Cell cell = input.read(lamport, index);
-        Cells<Reducer::kWidth> cells;
-        if (!(is_token(index) ? lamport.all_gather(cell, cells)
-                              : lamport.gather(cell, cells, args.root)))
-            return false;
-        if (args.peers.rank == args.root)
-            output.write(lamport, index, Reducer::reduce(cells.of, args));
-        return true;
-    };
-    run_collective<Reducer::kWidth>(args, exchange);
-}
+struct Reduce {
+    template <typename SomeTask>
+    static LAMPO_DEVICE void run(const SomeTask &task) {
+        const Cell cell = task.input().read(task.index);
+        const auto cells = is_token(task.index) ? task.lamport.all_gather(cell)
+                                                : task.lamport.gather(cell, task.call.root);
+        if (task.peers.rank == task.call.root)
+            task.output().write(task.index, reduced<Reducer>(task, cells));
+    }
+};
 
-LAMPO_DEFINE_REDUCERS(reduce)
+LAMPO_DEFINE_REDUCERS(reduce, Reduce)
 
-// Ranks other than the root send zeros.
-template <typename Protocol>
-LAMPO_DEVICE bool broadcast_with_token(Protocol &lamport, Cell &cell, uint32_t ranks) {
-    Cells<LAMPO_MAX_RANKS> cells;
-    if (!lamport.all_gather(cell, cells))
-        return false;
+// Ranks other than the root have sent zeros.
+template <uint32_t Width>
+LAMPO_DEVICE Cell merged(const Cells<Width> &cells, uint32_t ranks) {
+    Cell cell = {};
     LAMPO_UNROLL
-    for (uint32_t rank = 0; rank < LAMPO_MAX_RANKS; rank++)
+    for (uint32_t rank = 0; rank < Width; rank++)
         for (uint32_t i = 0; i < 4; i++)
             cell.word[i] |= rank < ranks ? cells.of[rank].word[i] : 0;
-    return true;
+    return cell;
 }
 
-LAMPO_KERNEL(broadcast, lampo_collective_args) {
-    const auto exchange = [&](auto &lamport, uint32_t index, const Operand &input,
-                              const Operand &output) {
-        Cell cell = input.read(lamport, index, args.peers.rank == args.root);
-        if (!(is_token(index) ? broadcast_with_token(lamport, cell, args.peers.ranks)
-                              : lamport.broadcast(cell, args.root)))
-            return false;
-        output.write(lamport, index, cell);
-        return true;
-    };
-    run_collective<LAMPO_MAX_RANKS>(args, exchange);
-}
+struct Broadcast {
+    template <typename SomeTask>
+    static LAMPO_DEVICE void run(const SomeTask &task) {
+        const Cell cell = task.input().read(task.index, task.peers.rank == task.call.root);
+        task.output().write(task.index,
+                            is_token(task.index)
+                                ? merged(task.lamport.all_gather(cell), task.peers.ranks)
+                                : task.lamport.broadcast(cell, task.call.root));
+    }
+};
+
+LAMPO_DEFINE_COPIERS(broadcast, Broadcast)

@@ -20,5 +20,5 @@ LAMPO_DEVICE lampo_header *header_of(const lampo_peers &peers, uint32_t rank) {
 }
 
 LAMPO_DEVICE lampo_header *own_header(const lampo_peers &peers) {
-    return header_of(peers, peers.rank);
+    return reinterpret_cast<lampo_header *>(peers.own);
 }

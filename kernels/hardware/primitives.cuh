@@ -40,9 +40,15 @@ LAMPO_DEVICE uint32_t held(uint32_t value) {
 }
 
 LAMPO_DEVICE char *held(char *address) {
-    size_t global = __cvta_generic_to_global(address);
-    asm volatile("" : "+l"(global));
-    return static_cast<char *>(__cvta_global_to_generic(global));
+    asm volatile("" : "+l"(address));
+    return address;
+}
+
+// Part of the kernel's argument, to be read as ordinary memory. Lanes that read different places
+// in the argument itself take turns.
+template <typename T>
+LAMPO_DEVICE const T &as_memory(const T &part) {
+    return *reinterpret_cast<const T *>(held(reinterpret_cast<char *>(const_cast<T *>(&part))));
 }
 
 // Under programmatic dependent launch, no memory may be touched before this.
@@ -80,6 +86,10 @@ LAMPO_DEVICE uint32_t lowest_bit(uint32_t bits) {
     return __ffs(bits) - 1;
 }
 
+LAMPO_DEVICE uint32_t count_bits(uint32_t bits) {
+    return __popc(bits);
+}
+
 LAMPO_DEVICE uint64_t now_ns() {
     uint64_t time;
     asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
@@ -97,8 +107,18 @@ LAMPO_DEVICE void yield_thread() {}
 LAMPO_DEVICE bool warp_all(bool vote) {
     return __all_sync(~0U, vote);
 }
+LAMPO_DEVICE uint32_t warp_votes(bool vote) {
+    return __ballot_sync(~0U, vote);
+}
+// Lane 0's value. Knowing that all lanes share it spares the compiler code for warps that split.
+LAMPO_DEVICE uint32_t warp_uniform(uint32_t value) {
+    return __shfl_sync(~0U, value, 0);
+}
 LAMPO_DEVICE float warp_swap(float value, int lane_mask) {
     return __shfl_xor_sync(~0U, value, lane_mask);
+}
+LAMPO_DEVICE void warp_barrier() {
+    __syncwarp();
 }
 LAMPO_DEVICE void block_barrier() {
     __syncthreads();
@@ -157,20 +177,41 @@ LAMPO_DEVICE void store_cell(void *to, Cell cell) {
                  : "memory");
 }
 
+// For a word that only this GPU touches.
+LAMPO_DEVICE uint64_t fetch_add(uint64_t *counter, uint64_t amount) {
+    return atomicAdd(reinterpret_cast<unsigned long long *>(counter), amount);
+}
+
 // The compiler would branch around each access of an unrolled loop.
-LAMPO_DEVICE void load_cell_if(bool wanted, const void *from, Cell &cell) {
+LAMPO_DEVICE void load_cell_if(uint32_t wanted, const void *from, Cell &cell) {
     asm volatile("{ .reg .pred p; setp.ne.u32 p, %5, 0;"
                  "  @p ld.relaxed.sys.global.v4.u32 {%0, %1, %2, %3}, [%4]; }"
                  : "+r"(cell.word[0]), "+r"(cell.word[1]), "+r"(cell.word[2]), "+r"(cell.word[3])
-                 : "l"(from), "r"(uint32_t{wanted})
+                 : "l"(from), "r"(wanted)
                  : "memory");
 }
 
-LAMPO_DEVICE void store_cell_if(bool wanted, void *to, Cell cell) {
+LAMPO_DEVICE void store_cell_if(uint32_t wanted, void *to, Cell cell) {
     asm volatile("{ .reg .pred p; setp.ne.u32 p, %5, 0;"
                  "  @p st.relaxed.sys.global.v4.u32 [%0], {%1, %2, %3, %4}; }" ::"l"(to),
                  "r"(cell.word[0]), "r"(cell.word[1]), "r"(cell.word[2]), "r"(cell.word[3]),
-                 "r"(uint32_t{wanted})
+                 "r"(wanted)
+                 : "memory");
+}
+
+// Four operations that change nothing hide that the words are equal and constant. The assembler
+// would otherwise build the cell afresh for each store.
+LAMPO_DEVICE Cell filled_cell(uint32_t word) {
+    const uint32_t zero = held(threadIdx.y);
+    return {{held(word + zero), held(word - zero), held(word | zero), held(word ^ zero)}};
+}
+
+// A plain store, for memory that no peer touches before the kernel has ended.
+LAMPO_DEVICE void write_cell_if(uint32_t wanted, void *to, Cell cell) {
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %5, 0;"
+                 "  @p st.global.v4.u32 [%0], {%1, %2, %3, %4}; }" ::"l"(to),
+                 "r"(cell.word[0]), "r"(cell.word[1]), "r"(cell.word[2]), "r"(cell.word[3]),
+                 "r"(wanted)
                  : "memory");
 }
 

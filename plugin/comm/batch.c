@@ -4,66 +4,82 @@
 #include "comm/forward.h"
 #include "platform/context.h"
 
-static bool is_served(const struct lampo_routed_call *routed) {
-    return routed->route.path != lampoPathNccl;
-}
-
-static bool queue_messages(struct lampo_comm *comm, const struct lampo_call *call,
-                           struct lampo_partners partners) {
-    uint32_t bytes = lampo_part_bytes(call);
-    if (!comm->batch.has_served_messages)
-        comm->batch.message_op = call->op;
-    comm->batch.has_served_messages = true;
-    for (int direction = LAMPO_SEND; direction <= LAMPO_RECEIVE && bytes > 0; direction++) {
-        for (uint32_t peers = partners.of[direction]; peers != 0; peers &= peers - 1) {
-            int peer = __builtin_ctz(peers);
-            struct lampo_extent extent = {lampo_message_data(call, direction, peer), bytes};
-            if (!LAMPO_APPEND(&comm->batch.queues.of[direction][peer], extent))
-                return false;
-        }
+/* Inlined for each direction, in which a send or a receive has one peer or none. */
+static inline bool note_direction(struct lampo_comm *comm, const struct lampo_call *call,
+                                  enum lampo_direction direction, uint32_t peers,
+                                  uint32_t served_bytes) {
+    struct lampo_batch *batch = &comm->batch;
+    if (peers == 0)
+        return true;
+    batch->used.of[direction] |= peers;
+    batch->with_self[direction] += peers >> comm->rank & 1;
+    for (; peers != 0 && served_bytes > 0; peers &= peers - 1) {
+        int peer = __builtin_ctz(peers);
+        struct lampo_extent extent = {lampo_message_data(call, direction, peer), served_bytes};
+        if (!LAMPO_APPEND(&batch->queues.of[direction][peer], extent))
+            return false;
     }
     return true;
 }
 
-/* Both ends of a pair see the same first message, and so agree on whether an empty one precedes it.
- */
-static bool note_messages(struct lampo_comm *comm, const struct lampo_routed_call *routed) {
-    struct lampo_batch *batch = &comm->batch;
-    struct lampo_partners partners = lampo_call_partners(&routed->call, comm->rank, comm->ranks);
-    for (int direction = LAMPO_SEND; direction <= LAMPO_RECEIVE; direction++) {
-        uint32_t peers = partners.of[direction] & ~(1U << comm->rank);
-        if (routed->route.doubtful)
-            batch->connected.of[direction] |= peers;
-        else if ((peers & ~batch->connected.of[direction]) && lampo_serves_messages(&comm->policy))
-            batch->to_connect.of[direction] |= peers & ~batch->connected.of[direction];
-        batch->self_balance +=
-            (direction == LAMPO_SEND ? 1 : -1) * (peers != partners.of[direction]);
+static bool note_messages(struct lampo_comm *comm, const struct lampo_call *call, bool served) {
+    struct lampo_partners partners = lampo_call_partners(call, comm->rank, comm->ranks);
+    uint32_t bytes = served ? lampo_part_bytes(call) : 0;
+    if (served && !comm->batch.has_served_messages) {
+        comm->batch.has_served_messages = true;
+        comm->batch.message_op = call->op;
     }
-    return !is_served(routed) || queue_messages(comm, &routed->call, partners);
+    return note_direction(comm, call, LAMPO_SEND, partners.of[LAMPO_SEND], bytes) &&
+           note_direction(comm, call, LAMPO_RECEIVE, partners.of[LAMPO_RECEIVE], bytes);
 }
 
-ncclResult_t lampo_batch_add(struct lampo_comm *comm, const struct lampo_call *call, bool grouped) {
+/* The peers that this batch is first to use. Both ends of a pair see the same first message, and so
+ * agree on whether an empty one precedes it. */
+static uint32_t new_peers(const struct lampo_comm *comm, enum lampo_direction direction) {
+    const struct lampo_batch *batch = &comm->batch;
+    uint32_t peers =
+        batch->used.of[direction] & ~batch->connected.of[direction] & ~(1U << comm->rank);
+    return peers && lampo_serves_messages(&comm->policy) ? peers : 0;
+}
+
+bool lampo_batch_connects(const struct lampo_comm *comm) {
+    return new_peers(comm, LAMPO_SEND) || new_peers(comm, LAMPO_RECEIVE);
+}
+
+static ncclResult_t add_doubtful(struct lampo_comm *comm, const struct lampo_call *call,
+                                 bool grouped) {
     struct lampo_batch *batch = &comm->batch;
-    struct lampo_route route = lampo_route_call(&comm->policy, call);
-    bool is_messages = lampo_op_is_messages(call->op);
-    if (!lampo_streams_add(&batch->streams, call->stream) ||
-        !LAMPO_APPEND(&batch->calls, (struct lampo_routed_call){*call, route, false}))
-        return ncclSystemError;
-    const struct lampo_routed_call *routed = &batch->calls.items[batch->calls.count - 1];
-    batch->has_served |= is_served(routed);
-    batch->has_forwarded |= !is_served(routed);
-    if (!route.doubtful)
-        return !is_messages || note_messages(comm, routed) ? ncclSuccess : ncclSystemError;
-    /* Earlier calls go first, because NCCL keeps each pair's messages in order. */
     ncclResult_t result = ncclSuccess;
+    /* Earlier calls go first, because NCCL keeps each pair's messages in order. */
     if (grouped) {
         batch->has_handed_over = true;
         result = lampo_batch_connect(comm);
         result = lampo_worse(result, lampo_batch_hand_over(comm, false));
     }
-    if (is_messages && call->config && call->root >= 0 && call->root < comm->ranks)
-        note_messages(comm, routed);
+    /* These messages connect their pairs themselves. */
+    if (lampo_op_is_messages(call->op) && call->config && call->root >= 0 &&
+        call->root < comm->ranks) {
+        note_messages(comm, call, false);
+        for (int direction = LAMPO_SEND; direction <= LAMPO_RECEIVE; direction++)
+            batch->connected.of[direction] |= batch->used.of[direction];
+    }
     return result;
+}
+
+ncclResult_t lampo_batch_add(struct lampo_comm *comm, const struct lampo_call *call, bool grouped) {
+    struct lampo_batch *batch = &comm->batch;
+    struct lampo_route route = lampo_route_call(&comm->policy, call);
+    bool served = route.path != lampoPathNccl;
+    if (!lampo_streams_add(&batch->streams, call->stream) ||
+        !LAMPO_APPEND(&batch->calls, (struct lampo_routed_call){*call, route, false}))
+        return ncclSystemError;
+    batch->has_forwarded |= !served;
+    if (route.doubtful)
+        return add_doubtful(comm, call, grouped);
+    if (lampo_op_is_messages(call->op))
+        return note_messages(comm, call, served) ? ncclSuccess : ncclSystemError;
+    batch->has_served_collectives |= served;
+    return ncclSuccess;
 }
 
 bool lampo_batch_is_legal(struct lampo_comm *comm) {
@@ -71,7 +87,7 @@ bool lampo_batch_is_legal(struct lampo_comm *comm) {
     bool pushed = lampo_context_enter(comm->resources->gpu->context);
     bool located = lampo_streams_locate(&batch->streams);
     lampo_context_leave(pushed);
-    return located && batch->self_balance == 0 &&
+    return located && batch->with_self[LAMPO_SEND] == batch->with_self[LAMPO_RECEIVE] &&
            batch->queues.of[LAMPO_SEND][comm->rank].count ==
                batch->queues.of[LAMPO_RECEIVE][comm->rank].count;
 }
@@ -85,19 +101,21 @@ ncclResult_t lampo_batch_connect(struct lampo_comm *comm) {
     ncclResult_t result = ncclSuccess;
     for (int direction = LAMPO_SEND; direction <= LAMPO_RECEIVE; direction++) {
         empty.op = direction == LAMPO_SEND ? lampoOpSend : lampoOpRecv;
+        uint32_t peers = new_peers(comm, direction);
         for (empty.root = 0; empty.root < comm->ranks; empty.root++)
-            if (batch->to_connect.of[direction] >> empty.root & 1)
+            if (peers >> empty.root & 1)
                 result = lampo_worse(result, lampo_forward(comm->nccl, comm->handle, &empty));
-        batch->connected.of[direction] |= batch->to_connect.of[direction];
-        batch->to_connect.of[direction] = 0;
+        batch->connected.of[direction] |= peers;
     }
     return result;
 }
 
 ncclResult_t lampo_batch_hand_over(struct lampo_comm *comm, bool all) {
     ncclResult_t result = ncclSuccess;
+    if (!all && !comm->batch.has_forwarded)
+        return result;
     LAMPO_EACH (routed, &comm->batch.calls) {
-        if (routed->handed_over || (is_served(routed) && !all))
+        if (routed->handed_over || (routed->route.path != lampoPathNccl && !all))
             continue;
         routed->handed_over = true;
         result = lampo_worse(result, lampo_forward(comm->nccl, comm->handle, &routed->call));
@@ -145,10 +163,10 @@ void lampo_batch_clear(struct lampo_batch *batch) {
     batch->calls.count = 0;
     for (int peer = 0; peer < LAMPO_MAX_RANKS; peer++)
         batch->queues.of[LAMPO_SEND][peer].count = batch->queues.of[LAMPO_RECEIVE][peer].count = 0;
-    batch->has_served_messages = false;
-    batch->has_served = batch->has_forwarded = batch->has_handed_over = false;
-    batch->self_balance = 0;
-    batch->to_connect = (struct lampo_partners){{0}};
+    batch->has_served_collectives = batch->has_served_messages = false;
+    batch->has_forwarded = batch->has_handed_over = false;
+    batch->with_self[LAMPO_SEND] = batch->with_self[LAMPO_RECEIVE] = 0;
+    batch->used = (struct lampo_partners){{0}};
 }
 
 void lampo_batch_free(struct lampo_batch *batch) {

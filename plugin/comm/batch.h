@@ -39,18 +39,15 @@ struct lampo_batch {
     struct lampo_turn turn;
     bool has_served_messages;
     lampoOp_t message_op; /* Their launches count towards the first one's operation. */
-    bool has_served;
+    bool has_served_collectives;
     bool has_forwarded;
     bool has_handed_over;
-    long self_balance; /* Sends to itself less receives from itself, empty ones too. */
+    size_t with_self[2]; /* By direction, messages to or from this rank itself, empty ones too. */
 
-    /* The pairs that NCCL has been given a message for, and those that this batch is first to use.
-     */
-    struct lampo_partners connected;
-    struct lampo_partners to_connect;
+    struct lampo_partners used;      /* By this batch. */
+    struct lampo_partners connected; /* Those that NCCL has ever been given a message for. */
 
-    /* NCCL launches a non-blocking communicator's calls late, and the batch ends only after it has.
-     */
+    /* NCCL launches a non-blocking communicator's calls late, and only then does the batch end. */
     _Atomic bool awaits_nccl;
     struct lampo_comm *next_in_group;
 };
@@ -59,17 +56,19 @@ struct lampo_batch {
  * group open, and so will not launch it yet. */
 ncclResult_t lampo_batch_add(struct lampo_comm *comm, const struct lampo_call *call, bool grouped);
 
-/* False if NCCL would reject the batch: it should then be handed over whole, for NCCL's own error.
- */
+/* False if NCCL would reject the batch, which should then go to it whole, for its own error. */
 bool lampo_batch_is_legal(struct lampo_comm *comm);
 
 /* Launches the next of Lampo's kernels, until the batch's turn says that it has finished. The first
  * turn also orders the batch behind earlier calls. */
 ncclResult_t lampo_batch_take_turn(struct lampo_comm *comm);
 
-static inline bool lampo_batch_connects(const struct lampo_batch *batch) {
-    return batch->to_connect.of[LAMPO_SEND] || batch->to_connect.of[LAMPO_RECEIVE];
+static inline bool lampo_batch_has_served(const struct lampo_batch *batch) {
+    return batch->has_served_collectives || batch->has_served_messages;
 }
+
+/* Whether lampo_batch_connect has anything to do. */
+bool lampo_batch_connects(const struct lampo_comm *comm);
 
 /* NCCL connects a pair at its first message, and blocks the host to do so. An empty message keeps
  * that where the program expects it. NCCL must have a group open. */

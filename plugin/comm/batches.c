@@ -19,7 +19,7 @@ static struct plan make_plan(const struct lampo_batches *batches) {
     EACH_BATCH (comm, batches) {
         plan.legal &= lampo_batch_is_legal(comm);
         plan.forwards |= comm->batch.has_forwarded;
-        plan.connects |= lampo_batch_connects(&comm->batch);
+        plan.connects |= lampo_batch_connects(comm);
         plan.captured |= comm->batch.streams.place.graph != NULL;
     }
     return plan;

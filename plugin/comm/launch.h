@@ -5,7 +5,7 @@
 #include "comm/setup.h"
 #include "platform/list.h"
 #include "platform/stats.h"
-#include "route/call.h"
+#include "route/list.h"
 
 struct lampo_launcher {
     const struct lampo_resources *resources;
@@ -26,9 +26,8 @@ static inline CUresult lampo_launch(const struct lampo_launcher *launcher, enum 
 CUresult lampo_launch_collective(const struct lampo_launcher *launcher,
                                  const struct lampo_call *call, lampoPath_t path);
 
-/* Up to LAMPO_LISTED_CALLS calls that lampo_can_be_listed accepts. */
 CUresult lampo_launch_list(const struct lampo_launcher *launcher,
-                           const struct lampo_call *const *calls, uint32_t count);
+                           const struct lampo_call_list *list);
 
 struct lampo_extent {
     char *data;

@@ -15,7 +15,8 @@ static uint32_t mark_of(int rank) {
 }
 
 bool lampo_probe_write(const struct lampo_resources *resources, struct lampo_outcome *outcome) {
-    struct lampo_probe_args args = {resources->peers, mark_of(resources->peers.rank)};
+    struct lampo_probe_args args = {resources->peers, resources->multicast,
+                                    mark_of(resources->peers.rank)};
     struct lampo_grid one_warp = {.blocks = 1, .width = LAMPO_WARP};
     CUresult launched = lampo_gpu_launch(resources->gpu, LAMPO_KERNEL_probe, one_warp, &args,
                                          resources->side_stream);
@@ -25,10 +26,8 @@ bool lampo_probe_write(const struct lampo_resources *resources, struct lampo_out
 
 static bool read_marks(const struct lampo_resources *resources, struct marks *marks,
                        struct lampo_outcome *outcome) {
-    const struct lampo_peers *peers = &resources->peers;
-    CUdeviceptr address = (uintptr_t)peers->base + (size_t)peers->rank * peers->stride +
-                          offsetof(struct lampo_header, probe) +
-                          (peers->multicast ? sizeof *marks : 0);
+    CUdeviceptr address = (uintptr_t)resources->peers.own + offsetof(struct lampo_header, probe) +
+                          (resources->multicast ? sizeof *marks : 0);
     return LAMPO_CU_CHECK(outcome, MemcpyDtoHAsync, marks, address, sizeof *marks,
                           resources->side_stream) &&
            LAMPO_CU_CHECK(outcome, StreamSynchronize, resources->side_stream);
@@ -52,7 +51,7 @@ bool lampo_probe_check(const struct lampo_resources *resources, struct lampo_out
         if (pauses == PAUSES)
             return lampo_outcome_worsen(
                 outcome, LAMPO_FAILED, "rank %d: a %s store from rank %d never arrived",
-                outcome->rank, resources->peers.multicast ? "multicast" : "peer", missing);
+                outcome->rank, resources->multicast ? "multicast" : "peer", missing);
         usleep(PAUSE_US);
     }
     return false;

@@ -65,12 +65,8 @@ static void allocate(struct setup *setup) {
                          setup->votes.agreed.verdict == LAMPO_ALL_WELL, &setup->outcome))
         return;
     holdings->resources.layout = plan.layout;
-    holdings->resources.peers = (struct lampo_peers){.stride = plan.stride,
-                                                     .marks = plan.layout.marks,
-                                                     .turns = plan.layout.turns,
-                                                     .deep_tiles = plan.layout.deep_tiles,
-                                                     .rank = request->rank,
-                                                     .ranks = request->ranks};
+    holdings->resources.peers =
+        (struct lampo_peers){.stride = plan.stride, .rank = request->rank, .ranks = request->ranks};
     holdings->workspace.mapping = (struct lampo_mapping){.device = holdings->device,
                                                          .count = request->ranks,
                                                          .part_bytes = plan.stride,
@@ -87,6 +83,8 @@ static void map_and_fill(struct setup *setup) {
         !lampo_holdings_equip(holdings, &setup->outcome))
         return;
     resources->peers.base = lampo_mapping_address(&holdings->workspace.mapping);
+    resources->peers.own =
+        resources->peers.base + (size_t)resources->peers.rank * resources->peers.stride;
     struct lampo_control control = {.status = holdings->status_slot->status,
                                     .timeout_ns = setup->request->settings->timeout_ns};
     lampo_workspace_fill(&holdings->workspace, &resources->layout, &control, resources->side_stream,
@@ -122,7 +120,7 @@ static void bind_multicast(struct setup *setup) {
 static void map_multicast(struct setup *setup) {
     struct lampo_mapping *mapping = &setup->holdings->multicast.mapping;
     if (lampo_mapping_map(mapping, &setup->outcome))
-        setup->holdings->resources.peers.multicast = lampo_mapping_address(mapping);
+        setup->holdings->resources.multicast = lampo_mapping_address(mapping);
 }
 
 /* A vote follows each. */
@@ -169,7 +167,7 @@ static bool take_step(struct setup *setup, const struct step *step) {
 static void drop_multicast(struct lampo_holdings *holdings) {
     if (holdings->resources.side_stream)
         lampo_cu.StreamSynchronize(holdings->resources.side_stream);
-    holdings->resources.peers.multicast = NULL;
+    holdings->resources.multicast = NULL;
     lampo_multicast_free(&holdings->multicast);
 }
 
@@ -181,6 +179,11 @@ static bool take_steps(struct setup *setup) {
     bool served = lampo_votes_end(&setup->votes);
     if (setup->holdings && agreed->verdict != LAMPO_ALL_WELL)
         drop_multicast(setup->holdings);
+    if (served) {
+        struct lampo_resources *resources = &setup->holdings->resources;
+        resources->slots =
+            lampo_layout_slots(&resources->layout, &resources->peers, resources->multicast);
+    }
     lampo_holdings_leave(&setup->visit);
     return served;
 }
@@ -198,12 +201,11 @@ static void log_choice(const struct lampo_setup_request *request,
                        const struct lampo_outcome *agreed) {
     bool failed = agreed->verdict == LAMPO_FAILED || agreed->verdict == LAMPO_MULTICAST_FAILED;
     if (resources)
-        lampo_log(failed ? LAMPO_LOG_WARN : LAMPO_LOG_INFO, request->device,
-                  "rank %d of %d: serving with %u KiB of workspace and up to %u blocks, by %s%s",
-                  request->rank, request->ranks, resources->peers.stride / 1024,
-                  resources->layout.blocks,
-                  resources->peers.multicast ? "multicast" : "peer stores; no multicast: ",
-                  agreed->reason);
+        lampo_log(
+            failed ? LAMPO_LOG_WARN : LAMPO_LOG_INFO, request->device,
+            "rank %d of %d: serving with %u KiB of workspace and up to %u blocks, by %s%s",
+            request->rank, request->ranks, resources->peers.stride / 1024, resources->layout.blocks,
+            resources->multicast ? "multicast" : "peer stores; no multicast: ", agreed->reason);
     else
         lampo_setup_log_unserved(request, failed, agreed->reason);
 }

@@ -19,6 +19,8 @@ struct lampo_setup_request {
 struct lampo_resources {
     const struct lampo_gpu *gpu;
     struct lampo_peers peers;
+    struct lampo_slots slots;
+    char *multicast; /* All workspaces at once, or NULL. */
     struct lampo_layout layout;
     volatile struct lampo_status *status;
     CUstream side_stream;    /* For Lampo's half of a mixed group. */

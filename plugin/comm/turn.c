@@ -7,7 +7,7 @@
 /* Moves `*position` on to a served collective, and returns it; or NULL. */
 static const struct lampo_routed_call *find_collective(const struct lampo_batch *batch,
                                                        size_t *position) {
-    for (; *position < batch->calls.count; ++*position) {
+    for (; batch->has_served_collectives && *position < batch->calls.count; ++*position) {
         const struct lampo_routed_call *routed = &batch->calls.items[*position];
         if (routed->route.path != lampoPathNccl && !lampo_op_is_messages(routed->call.op))
             return routed;
@@ -20,17 +20,17 @@ static const struct lampo_routed_call *find_collective(const struct lampo_batch 
 static CUresult launch_collectives(struct lampo_comm *comm, const struct lampo_launcher *launcher) {
     struct lampo_batch *batch = &comm->batch;
     const struct lampo_routed_call *first = &batch->calls.items[batch->turn.call];
-    const struct lampo_call *listed[LAMPO_LISTED_CALLS];
-    uint32_t count = 0;
-    for (size_t position = batch->turn.call; count < LAMPO_LISTED_CALLS; position++) {
+    struct lampo_call_list list;
+    lampo_list_clear(&list);
+    for (size_t position = batch->turn.call; batch->calls.count > 1; position++) {
         const struct lampo_routed_call *next = find_collective(batch, &position);
-        if (!next || !lampo_can_be_listed(&comm->resources->layout, &next->call, next->route.path))
+        if (!next || !lampo_list_add(&list, &comm->resources->layout, comm->ranks, &next->call,
+                                     next->route.path))
             break;
-        listed[count++] = &next->call;
         batch->turn.call = position;
     }
-    return count > 1 ? lampo_launch_list(launcher, listed, count)
-                     : lampo_launch_collective(launcher, &first->call, first->route.path);
+    return list.count > 1 ? lampo_launch_list(launcher, &list)
+                          : lampo_launch_collective(launcher, &first->call, first->route.path);
 }
 
 static CUresult launch_next(struct lampo_comm *comm, const struct lampo_routed_call *collective) {
@@ -54,10 +54,10 @@ static CUresult begin(struct lampo_comm *comm) {
     struct lampo_streams *streams = &batch->streams;
     LAMPO_EACH (routed, &batch->calls)
         lampo_comm_count(comm, &routed->call, routed->route);
-    streams->forked = batch->timing == LAMPO_BESIDE && batch->has_served;
+    streams->forked = batch->timing == LAMPO_BESIDE && lampo_batch_has_served(batch);
     streams->shared = batch->has_forwarded;
     batch->turn.begun = true;
-    batch->turn.finished = !batch->has_served;
+    batch->turn.finished = !lampo_batch_has_served(batch);
     return lampo_streams_open(streams, &comm->order, comm->resources);
 }
 

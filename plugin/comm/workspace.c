@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdatomic.h>
 #include <stddef.h>
+#include <stdlib.h>
 
 static _Atomic uint64_t bytes_in_process;
 
@@ -56,6 +57,21 @@ bool lampo_workspace_map(struct lampo_workspace *workspace, const int *descripto
     return lampo_mapping_map(mapping, outcome);
 }
 
+static bool copy_rotas(CUdeviceptr to, const struct lampo_layout *layout, CUstream stream,
+                       struct lampo_outcome *outcome) {
+    size_t bytes = lampo_rota_count(layout) * sizeof(struct lampo_rota);
+    if (bytes == 0)
+        return true;
+    struct lampo_rota *rotas = malloc(bytes);
+    if (!rotas)
+        return lampo_outcome_worsen(outcome, LAMPO_FAILED, "rank %d: out of memory", outcome->rank);
+    lampo_layout_rotas(layout, rotas);
+    /* A copy from pageable memory has read its source by the time it returns. */
+    bool copied = LAMPO_CU_CHECK(outcome, MemcpyHtoDAsync, to, rotas, bytes, stream);
+    free(rotas);
+    return copied;
+}
+
 bool lampo_workspace_fill(const struct lampo_workspace *workspace,
                           const struct lampo_layout *layout, const struct lampo_control *control,
                           CUstream stream, struct lampo_outcome *outcome) {
@@ -77,6 +93,7 @@ bool lampo_workspace_fill(const struct lampo_workspace *workspace,
         start = regions[region].end;
     }
     return LAMPO_CU_CHECK(outcome, MemcpyHtoDAsync, ours, control, sizeof *control, stream) &&
+           copy_rotas(ours + sizeof(struct lampo_header), layout, stream, outcome) &&
            LAMPO_CU_CHECK(outcome, StreamSynchronize, stream);
 }
 

@@ -46,7 +46,7 @@ ncclResult_t lampoCommGetInfo(ncclComm_t comm, lampoCommInfo_t *info) {
     bool switched_off = resources && target.comm->policy.settings.algo == LAMPO_ALGO_NCCL;
     const char *reason = target.comm ? target.comm->reason : "Lampo did not see it created";
     *info = (lampoCommInfo_t){.served = resources && !switched_off,
-                              .multicast = resources && resources->peers.multicast,
+                              .multicast = resources && resources->multicast,
                               .workspaceBytes = resources ? resources->peers.stride : 0};
     snprintf(info->reason, sizeof info->reason, "%s", switched_off ? "LAMPO_ALGO is nccl" : reason);
     lampo_target_close(&target);

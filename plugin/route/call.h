@@ -44,11 +44,15 @@ static inline uint64_t lampo_part_bytes(const struct lampo_call *call) {
     return lampo_saturating_product(call->count, lampo_type_bytes(call->type));
 }
 
+static inline bool lampo_op_has_parts(lampoOp_t op) {
+    return lampo_op_traits[op].has_parts[LAMPO_SEND] ||
+           lampo_op_traits[op].has_parts[LAMPO_RECEIVE];
+}
+
 /* Of the larger buffer. */
 static inline uint64_t lampo_call_bytes(const struct lampo_call *call, int ranks) {
-    const bool *has_parts = lampo_op_traits[call->op].has_parts;
     return lampo_saturating_product(lampo_part_bytes(call),
-                                    has_parts[LAMPO_SEND] || has_parts[LAMPO_RECEIVE] ? ranks : 1);
+                                    lampo_op_has_parts(call->op) ? ranks : 1);
 }
 
 static inline bool lampo_op_reduces(lampoOp_t op) {
@@ -65,8 +69,25 @@ struct lampo_partners {
     uint32_t of[2]; /* By LAMPO_SEND and LAMPO_RECEIVE. */
 };
 
-/* Empty unless the call is messages. Its root must be a rank. */
-struct lampo_partners lampo_call_partners(const struct lampo_call *call, int rank, int ranks);
+/* The call must be messages, and its root a rank. */
+static inline struct lampo_partners lampo_call_partners(const struct lampo_call *call, int rank,
+                                                        int ranks) {
+    uint32_t root = 1U << call->root;
+    if (call->op == lampoOpSend)
+        return (struct lampo_partners){{root, 0}};
+    if (call->op == lampoOpRecv)
+        return (struct lampo_partners){{0, root}};
+    /* NCCL drops an empty collective, but queues an empty send or receive. */
+    if (call->count == 0)
+        return (struct lampo_partners){{0, 0}};
+    uint32_t everyone = (1U << ranks) - 1;
+    uint32_t everyone_at_root = rank == call->root ? everyone : 0;
+    if (call->op == lampoOpGather)
+        return (struct lampo_partners){{root, everyone_at_root}};
+    if (call->op == lampoOpScatter)
+        return (struct lampo_partners){{everyone_at_root, root}};
+    return (struct lampo_partners){{everyone, everyone}};
+}
 
 /* Where the message to or from one partner lies. */
 static inline char *lampo_message_data(const struct lampo_call *call,

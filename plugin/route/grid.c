@@ -26,13 +26,6 @@ bool lampo_needs_batches(const struct lampo_layout *layout, uint32_t bytes) {
     return bytes > layout->rings.channels * LAMPO_CHUNK_BYTES;
 }
 
-bool lampo_can_be_listed(const struct lampo_layout *layout, const struct lampo_call *call,
-                         lampoPath_t path) {
-    uint64_t tiles = lampo_divide_up(lampo_part_bytes(call), LAMPO_TILE_BYTES);
-    return call->op == lampoOpAllReduce && path == lampoPathOneShot && tiles > 0 &&
-           tiles <= MIN(layout->deep_tiles, layout->blocks);
-}
-
 bool lampo_norm_fuses(const struct lampo_layout *layout, int ranks, lampoPath_t path,
                       const struct lampo_norm *norm) {
     uint64_t tiles = (uint64_t)norm->rows * norm->row_tiles;
@@ -40,6 +33,5 @@ bool lampo_norm_fuses(const struct lampo_layout *layout, int ranks, lampoPath_t 
     if (path == lampoPathNccl || (path == lampoPathTwoShot && tiles < (uint64_t)ranks))
         return false;
     /* Each further cell for a thread is more round trips than a second kernel costs. */
-    uint64_t warps = layout->blocks * LAMPO_BLOCK_THREADS / LAMPO_WARP;
-    return tiles <= MIN(warps, LAMPO_FUSED_TILES) && tiles * LAMPO_WARP <= layout->slot_cells;
+    return tiles <= MIN(lampo_most_warps(layout), LAMPO_FUSED_TILES) && tiles <= layout->slot_tiles;
 }

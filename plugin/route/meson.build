@@ -2,6 +2,7 @@ route_sources = files(
   'call.c',
   'grid.c',
   'layout.c',
+  'list.c',
   'route.c',
   'strided.c',
 )

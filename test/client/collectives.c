@@ -142,7 +142,7 @@ static void many_calls_in_flight(struct rank *self) {
 
 /* More calls than any cell has buffers, in which only the late rank has anything to receive. */
 static void rooted_calls_ahead_of_a_late_rank(struct rank *self) {
-    enum { CALLS = 70, LATE = 1 };
+    enum { CALLS = 140, LATE = 1 };
     for (lampoOp_t op = lampoOpBroadcast; op <= lampoOpReduce; op++) {
         for (int i = 0; i < CALLS; i++)
             PLAN(self, .op = op, .type = ncclInt32, .count = 8,

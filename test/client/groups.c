@@ -32,13 +32,15 @@ static void hundreds_of_collectives(struct rank *self) {
 }
 
 /* These share launches, which each rank cuts at other places; the last rank groups nothing. */
-static void runs_of_small_all_reduces(struct rank *self) {
-    static const ncclDataType_t types[] = {ncclBfloat16, ncclInt32, ncclDouble};
-    enum { CALLS = 150 };
+static void runs_of_small_collectives(struct rank *self) {
+    static const ncclDataType_t types[] = {ncclBfloat16, ncclInt32, ncclDouble, ncclFloat};
+    enum { CALLS = 200, SUMS = 80 };
     for (int i = 0; i < CALLS; i++)
-        PLAN(self, .op = lampoOpAllReduce, .type = types[i % 3],
-             .reduction = i % 7 ? ncclSum : ncclMax,
-             .count = i % 50 == 49 ? TWO_SHOT_FLOATS : 1 + i * 37 % 120, .in_place = i % 5 == 0);
+        PLAN(self, .op = i < SUMS || i % 50 == 49 ? lampoOpAllReduce : i / 3 % lampoOpAlltoAll,
+             .type = types[i % 4], .reduction = i % 7 ? ncclSum : ncclMax,
+             .root = i / 2 % self->ranks,
+             .count = i % 50 == 49 ? TWO_SHOT_FLOATS : (1 + i * 37 % 120) & (i % 3 ? ~7 : ~0),
+             .in_place = i % 5 == 0);
     upload(self);
     size_t count;
     const struct call *calls = planned_calls(self, &count);
@@ -62,7 +64,7 @@ TEST(groups_of_small_all_reduces_share_launches) {
     struct outcome outcome =
         RUN(.run = one_group_of_small_all_reduces, .ranks = 2, .env = "LAMPO_STATS=1");
     assert_int_equal(
-        count_lines(outcome.errors, "*op=all_reduce path=oneshot calls=40 *launches=3 *"), 2);
+        count_lines(outcome.errors, "*op=all_reduce path=oneshot calls=40 *launches=2 *"), 2);
 }
 
 /* Every call of a group waits for all of its streams, and each of them waits for every call. */
@@ -155,7 +157,7 @@ static void groups(struct rank *self) {
     STEP(self, empty_and_unmatched);
     STEP(self, served_and_forwarded_together);
     STEP(self, hundreds_of_collectives);
-    STEP(self, runs_of_small_all_reduces);
+    STEP(self, runs_of_small_collectives);
     STEP(self, several_streams);
     STEP(self, several_communicators);
     STEP(self, discarded_on_error);

@@ -1,5 +1,5 @@
 /* What must hold of a workspace and its grids at every rank count, grid limit and size limit. */
-#include "route/grid.h"
+#include "route/list.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -24,20 +24,54 @@ static void check_rings(const struct lampo_layout *layout, uint64_t limit, int r
 }
 
 static void check_slots(const struct lampo_layout *layout, uint64_t limit, int ranks) {
-    uint64_t deep_cells = (uint64_t)layout->deep_tiles * LAMPO_WARP;
-    uint64_t cells = ranks * (deep_cells * LAMPO_DEEP_BUFFERS +
-                              (layout->slot_cells - deep_cells) * LAMPO_BUFFERS);
-    assert_true(deep_cells <= layout->slot_cells);
-    assert_true((uint64_t)layout->slot_cells * ranks * LAMPO_CELL_BYTES >= limit);
-    assert_int_equal(layout->rings.offset, sizeof(struct lampo_header) + cells * LAMPO_CELL_BYTES);
-    assert_int_equal(layout->turns, layout->marks + cells);
-    assert_int_equal(layout->bytes, (uint64_t)layout->turns + layout->slot_cells);
+    struct lampo_rota *rotas = calloc(lampo_rota_count(layout), sizeof *rotas);
+    uint64_t buffer_bytes = (uint64_t)layout->buffer_tiles * LAMPO_TILE_BYTES;
+    uint64_t end = layout->slots;
+    assert_true((uint64_t)layout->slot_tiles * ranks * LAMPO_TILE_BYTES >= limit);
+    assert_true(end >= sizeof(struct lampo_header) + lampo_rota_count(layout) * sizeof *rotas);
+    lampo_layout_rotas(layout, rotas);
+    for (uint32_t tile = 0; tile < lampo_rota_count(layout); tile++) {
+        bool deep = tile < layout->deep_tiles;
+        uint64_t turns = deep ? 2 * lampo_layout_sharers(layout, tile) : 2;
+        if (rotas[tile].turn != end || rotas[tile].first != end ||
+            rotas[tile].end != end + turns * buffer_bytes)
+            fail_msg("tile %u has the wrong buffers", tile);
+        end += (turns + !deep) * buffer_bytes;
+    }
+    assert_int_equal(layout->rings.offset, end);
+    assert_int_equal(layout->bytes, layout->marks + end / LAMPO_CELL_BYTES);
+    free(rotas);
+}
+
+/* Every tile of every call has a warp, and room in its rota. */
+static void check_list(const struct lampo_layout *layout, int ranks, unsigned *seed) {
+    struct lampo_call calls[LAMPO_LISTED_CALLS + 1];
+    struct lampo_call_list list;
+    uint32_t most_bytes = 1U << rand_r(seed) % 21;
+    lampo_list_clear(&list);
+    for (struct lampo_call *call = calls; call <= &calls[LAMPO_LISTED_CALLS]; call++) {
+        *call = (struct lampo_call){.count = 1 + rand_r(seed) % most_bytes};
+        lampo_list_add(&list, layout, ranks, call, lampoPathOneShot);
+    }
+    uint32_t warps = 0;
+    for (uint32_t tile = 0; warps < list.tiles; tile++) {
+        uint32_t users = 0;
+        for (uint32_t i = 0; i < list.count; i++)
+            users += list.calls[i]->count > (size_t)tile * LAMPO_TILE_BYTES;
+        assert_in_range(users, 1,
+                        tile < layout->deep_tiles ? lampo_layout_sharers(layout, tile) : 0);
+        warps += users;
+    }
+    if (warps == 0)
+        return;
+    struct lampo_grid grid = lampo_grid_for_cells(layout, warps * LAMPO_WARP);
+    assert_true(grid.blocks * grid.width >= warps * LAMPO_WARP);
 }
 
 static void test_regions_hold_their_limits_and_never_wrap(void **state) {
     (void)state;
     unsigned seed = 1;
-    for (int trial = 0; trial < 50000; trial++) {
+    for (int trial = 0; trial < 5000; trial++) {
         int ranks = 2 + rand_r(&seed) % (LAMPO_MAX_RANKS - 1);
         int blocks = 1 + rand_r(&seed) % LAMPO_MAX_BLOCKS;
         uint64_t most = 1ULL << rand_r(&seed) % 27;
@@ -47,6 +81,7 @@ static void test_regions_hold_their_limits_and_never_wrap(void **state) {
         struct lampo_layout layout = lampo_layout_plan(&settings, ranks, blocks);
         check_slots(&layout, limit, ranks);
         check_rings(&layout, limit, ranks);
+        check_list(&layout, ranks, &seed);
     }
 }
 

@@ -70,9 +70,18 @@ inline uint32_t lowest_bit(uint32_t bits) {
     return __builtin_ffs(static_cast<int>(bits)) - 1;
 }
 
+inline uint32_t count_bits(uint32_t bits) {
+    return __builtin_popcount(bits);
+}
+
 template <typename T>
 inline T held(T value) {
     return value;
+}
+
+template <typename T>
+const T &as_memory(const T &part) {
+    return part;
 }
 
 inline uint64_t now_ns() {
@@ -84,10 +93,20 @@ inline void yield_thread() {
 }
 
 inline bool warp_all(bool vote) {
-    return sim_warp_all(vote);
+    return sim_warp_votes(!vote) == 0;
+}
+inline uint32_t warp_votes(bool vote) {
+    return sim_warp_votes(vote);
+}
+inline uint32_t warp_uniform(uint32_t value) {
+    return sim_warp_read(value, 0);
 }
 inline float warp_swap(float value, int lane_mask) {
-    return sim_warp_swap(value, lane_mask);
+    return __builtin_bit_cast(float, sim_warp_read(__builtin_bit_cast(uint32_t, value),
+                                                   sim_position->column ^ lane_mask));
+}
+inline void warp_barrier() {
+    sim_warp_votes(true);
 }
 inline void block_barrier() {
     sim_block_barrier();
@@ -124,13 +143,27 @@ inline void store_cell(void *to, Cell cell) {
     sim_store_cell(to, &cell);
 }
 
-inline void load_cell_if(bool wanted, const void *from, Cell &cell) {
+inline uint64_t fetch_add(uint64_t *counter, uint64_t amount) {
+    load_u64(counter); // For its checks.
+    return __atomic_fetch_add(counter, amount, __ATOMIC_RELAXED);
+}
+
+inline void load_cell_if(uint32_t wanted, const void *from, Cell &cell) {
     if (wanted)
         sim_load_cell(from, &cell);
 }
-inline void store_cell_if(bool wanted, void *to, Cell cell) {
+inline void store_cell_if(uint32_t wanted, void *to, Cell cell) {
     if (wanted)
         sim_store_cell(to, &cell);
+}
+
+inline Cell filled_cell(uint32_t word) {
+    return {{word, word, word, word}};
+}
+
+inline void write_cell_if(uint32_t wanted, void *to, Cell cell) {
+    if (wanted)
+        *static_cast<Cell *>(to) = cell;
 }
 
 inline void multicast_cell(void *to, Cell cell) {

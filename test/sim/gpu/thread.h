@@ -30,8 +30,8 @@ extern struct sim_position *sim_position;
 void sim_stop_thread(void); /* Never returns. */
 void sim_yield_thread(void);
 uint64_t sim_now_ns(void);
-bool sim_warp_all(bool vote);
-float sim_warp_swap(float value, int lane_mask);
+uint32_t sim_warp_votes(bool vote);
+uint32_t sim_warp_read(uint32_t value, uint32_t source_lane);
 void sim_block_barrier(void);
 float *sim_block_scratch(void);
 

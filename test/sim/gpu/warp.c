@@ -7,8 +7,8 @@
 enum { ACCESSES_PER_STALL = 512 };
 
 struct swap {
-    float value;
-    int lane_mask;
+    uint32_t value;
+    uint32_t source_lane;
 };
 
 struct sim_position *sim_position;
@@ -70,19 +70,19 @@ static void move_lines(void) {
     for (uint32_t rest = warp->live, i; rest && (i = __builtin_ctz(rest), true); rest &= rest - 1)
 
 static void count_votes(void) {
-    bool all = true;
-    FOR_LIVE_LANES(i) all &= *(bool *)warp->operands[i];
-    FOR_LIVE_LANES(i) * (bool *)warp->operands[i] = all;
+    uint32_t votes = 0;
+    FOR_LIVE_LANES(i) votes |= *(uint32_t *)warp->operands[i] << i;
+    FOR_LIVE_LANES(i) * (uint32_t *)warp->operands[i] = votes;
 }
 
 /* A lane that has stopped gives no defined value. */
 static void swap_values(void) {
-    float values[LANES];
+    uint32_t values[LANES];
     memset(values, 0xFF, sizeof values);
     FOR_LIVE_LANES(i) values[i] = ((struct swap *)warp->operands[i])->value;
     FOR_LIVE_LANES(i) {
         struct swap *swap = warp->operands[i];
-        swap->value = values[(i ^ swap->lane_mask) % LANES];
+        swap->value = values[swap->source_lane % LANES];
     }
 }
 
@@ -205,13 +205,14 @@ static void meet(enum warp_operation operation, const void *address, void *opera
         warp->ready &= ~(1U << lane);
 }
 
-bool sim_warp_all(bool vote) {
-    meet(VOTE, NULL, &vote);
-    return vote;
+uint32_t sim_warp_votes(bool vote) {
+    uint32_t votes = vote;
+    meet(VOTE, NULL, &votes);
+    return votes;
 }
 
-float sim_warp_swap(float value, int lane_mask) {
-    struct swap swap = {value, lane_mask};
+uint32_t sim_warp_read(uint32_t value, uint32_t source_lane) {
+    struct swap swap = {value, source_lane};
     meet(SWAP, NULL, &swap);
     return swap.value;
 }

@@ -47,7 +47,7 @@ static char *create_multicast(int bound) {
 
 /* Returns the GPUs that the probe kernel's stores have reached. */
 static int probe(char *base, char *multicast) {
-    struct lampo_probe_args args = {{base, multicast, BYTES, .ranks = GPUS}, 42};
+    struct lampo_probe_args args = {{.base = base, .stride = BYTES, .ranks = GPUS}, multicast, 42};
     CUmodule module = NULL;
     CUfunction kernel = NULL;
     OK(cuModuleLoadData(&module, "image"));
