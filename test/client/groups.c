@@ -31,42 +31,6 @@ static void hundreds_of_collectives(struct rank *self) {
     run_grouped(self);
 }
 
-/* These share launches, which each rank cuts at other places; the last rank groups nothing. */
-static void runs_of_small_collectives(struct rank *self) {
-    static const ncclDataType_t types[] = {ncclBfloat16, ncclInt32, ncclDouble, ncclFloat};
-    enum { CALLS = 200, SUMS = 80 };
-    for (int i = 0; i < CALLS; i++)
-        PLAN(self, .op = i < SUMS || i % 50 == 49 ? lampoOpAllReduce : i / 3 % lampoOpAlltoAll,
-             .type = types[i % 4], .reduction = i % 7 ? ncclSum : ncclMax,
-             .root = i / 2 % self->ranks,
-             .count = i % 50 == 49 ? TWO_SHOT_FLOATS : (1 + i * 37 % 120) & (i % 3 ? ~7 : ~0),
-             .in_place = i % 5 == 0);
-    upload(self);
-    size_t count;
-    const struct call *calls = planned_calls(self, &count);
-    size_t run = self->rank == self->ranks - 1 ? 1 : CALLS - self->rank * 71 % 140;
-    for (size_t first = 0; first < count; first += run) {
-        NCCL(ncclGroupStart());
-        for (size_t i = first; i < first + run && i < count; i++)
-            issue(&calls[i]);
-        NCCL(ncclGroupEnd());
-    }
-    finish(self);
-}
-
-static void one_group_of_small_all_reduces(struct rank *self) {
-    for (int i = 0; i < 40; i++)
-        PLAN(self, .op = lampoOpAllReduce, .type = ncclFloat, .count = 1 + i);
-    run_grouped(self);
-}
-
-TEST(groups_of_small_all_reduces_share_launches) {
-    struct outcome outcome =
-        RUN(.run = one_group_of_small_all_reduces, .ranks = 2, .env = "LAMPO_STATS=1");
-    assert_int_equal(
-        count_lines(outcome.errors, "*op=all_reduce path=oneshot calls=40 *launches=2 *"), 2);
-}
-
 /* Every call of a group waits for all of its streams, and each of them waits for every call. */
 static void several_streams(struct rank *self) {
     CUstream other = new_stream();
@@ -157,7 +121,6 @@ static void groups(struct rank *self) {
     STEP(self, empty_and_unmatched);
     STEP(self, served_and_forwarded_together);
     STEP(self, hundreds_of_collectives);
-    STEP(self, runs_of_small_collectives);
     STEP(self, several_streams);
     STEP(self, several_communicators);
     STEP(self, discarded_on_error);

@@ -15,13 +15,13 @@ sim_client_env.prepend('LD_LIBRARY_PATH', sim_dir)
 
 client = executable('client',
                     'abort.c', 'allocators.c', 'api.c', 'arguments.c', 'client.c', 'collectives.c',
-                    'families.c', 'graphs.c', 'groups.c', 'lifecycle.c', 'messages.c', 
-                    'neighbours.c', 'norm.c', 'order.c',
-                    'random.c', 'reference.c', 'settings.c', 'strided.c',
+                    'families.c', 'graphs.c', 'groups.c', 'lifecycle.c', 'messages.c',
+                    'neighbours.c', 'norm.c', 'order.c', 'random.c', 'reference.c', 'settings.c',
+                    'sharing.c', 'strided.c',
                     dependencies: client_harness)
 
 foreach topic : ['collectives', 'api', 'random', 'settings', 'messages', 'abort', 'lifecycle',
-                 'order', 'groups', 'graphs', 'arguments', 'families', 'reference']
+                 'order', 'groups', 'sharing', 'graphs', 'arguments', 'families', 'reference']
   test(topic, client, args: topic + '_*', suite: 'sim', env: sim_client_env,
        depends: client_depends, timeout: 600)
   test(topic + '-gpu', client, args: topic + '_*', suite: 'gpu', depends: liblampo,
