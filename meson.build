@@ -44,13 +44,23 @@ subdir('plugin')
 # Hooks must outlive dlclose, and Lampo's own calls must not be interposed.
 lampo_link_args = ['-Wl,-z,nodelete', '-Wl,-Bsymbolic']
 
+# A call passes through many small functions, which the linker joins. The ways in stay apart,
+# because that could rename what their assembly refers to.
+ways_in = static_library('lampo-ways-in', ways_in_sources,
+                         include_directories: lampo_includes,
+                         dependencies: host_deps,
+                         gnu_symbol_visibility: 'hidden',
+                         pic: true)
+
 # The products are defined here so that they land at the top of the build folder.
-liblampo = shared_library('lampo', ways_in_sources, entry_sources, comm_sources, fatbin_source,
+liblampo = shared_library('lampo', entry_sources, comm_sources, route_sources, fatbin_source,
                           include_directories: lampo_includes,
                           dependencies: host_deps,
+                          link_whole: ways_in,
                           link_with: lampo_base,
                           gnu_symbol_visibility: 'hidden',
-                          link_args: lampo_link_args,
+                          c_args: '-flto',
+                          link_args: [lampo_link_args, '-flto=auto'],
                           install: true, install_dir: lib_dir)
 net_plugin = shared_library('nccl-net-lampo', net_stub_source,
                             include_directories: lampo_includes,
