@@ -75,6 +75,14 @@ static unsigned make_lone_call(const struct rank *rank, const struct point *poin
     return paths;
 }
 
+/* Timed beside each point, since a launch's cost drifts by more than a small call can bear. */
+static double time_spacer(struct rank *rank, const struct point *point) {
+    if (point->mode != MODE_SPACED || !rank->stopwatch.spacer)
+        return 0;
+    double alone = stopwatch_time(rank, &(struct point){.mode = MODE_SPACED});
+    return combine(rank, (struct result){.microseconds = alone}).microseconds;
+}
+
 /* A lone call is checked, and then the timed ones on other inputs, so that stale data shows. */
 static void measure(struct rank *rank, struct row *row, char *arena) {
     const struct point *point = &row->point;
@@ -89,10 +97,10 @@ static void measure(struct rank *rank, struct row *row, char *arena) {
     if (!point->in_place || !point->operation->reduces)
         sample.wrong += count_wrong(rank, arena, "timed calls");
     struct result all = combine(rank, sample);
+    double spacer = time_spacer(rank, point);
     if (rank->call.rank != 0)
         return;
     struct result *result = &row->results[rank->team->system];
-    double spacer = point->mode == MODE_SPACED ? rank->team->spacer_microseconds : 0;
     result->microseconds = MAX(all.microseconds - spacer, 0);
     result->wrong = all.wrong;
     result->paths = all.paths ? all.paths : 1U << lampoPathNccl;
@@ -238,12 +246,6 @@ void rank_run(struct sweep *sweep, struct team *team, int index) {
     rank->call.rank = rank->data.rank = index;
     open_gpu(rank);
     stopwatch_open(rank);
-    if (rank->stopwatch.spacer && list_contains(&sweep->options->modes, MODE_SPACED)) {
-        double alone = stopwatch_time(rank, &(struct point){.mode = MODE_SPACED});
-        alone = combine(rank, (struct result){.microseconds = alone}).microseconds;
-        if (index == 0)
-            team->spacer_microseconds = alone;
-    }
     for (int system = 0; system < sweep->systems; system++) {
         if (team->absent[system])
             continue;

@@ -38,7 +38,6 @@ struct team {
     struct row *rows, *rows_end;
     bool absent[MAX_SYSTEMS]; /* Not asked for, or not to be had. */
     lampoCommInfo_t info[MAX_SYSTEMS];
-    double spacer_microseconds;
 
     pthread_barrier_t barrier;
     ncclUniqueId id;

@@ -53,9 +53,6 @@ static void print_team(const struct sweep *sweep, const struct team *team) {
                                  : "served, multicast is not used",
                *info->reason ? ": " : "", info->reason);
     }
-    if (team->spacer_microseconds > 0)
-        printf("# The small kernel alone takes %.2f us, which is subtracted.\n",
-               team->spacer_microseconds);
 }
 
 static void print_heading(const struct sweep *sweep, const struct team *team,
