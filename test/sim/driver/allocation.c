@@ -128,35 +128,9 @@ CUresult cuMemHostAlloc(void **start, size_t bytes, unsigned flags) {
     return allocate_now(start, bytes, HOST_ALLOCATION);
 }
 
-CUresult cuMemAllocHost_v2(void **start, size_t bytes) {
-    ENTER();
-    return allocate_now(start, bytes, HOST_ALLOCATION);
-}
-
 CUresult cuMemFreeHost(void *start) {
     ENTER();
     return free_now(start, HOST_ALLOCATION);
-}
-
-CUresult cuMemHostGetDevicePointer_v2(CUdeviceptr *address, void *start, unsigned flags) {
-    ENTER();
-    *address = (uintptr_t)start;
-    return allocation_kind(start, 1) == HOST_ALLOCATION && !flags ? CUDA_SUCCESS
-                                                                  : CUDA_ERROR_INVALID_VALUE;
-}
-
-CUresult cuMemGetInfo_v2(size_t *available, size_t *total) {
-    ENTER();
-    TRY(require_context());
-    *total = GPU_BYTES;
-    *available = GPU_BYTES - usage.device_bytes;
-    return CUDA_SUCCESS;
-}
-
-CUresult cuDeviceTotalMem_v2(size_t *total, CUdevice device) {
-    ENTER();
-    *total = GPU_BYTES;
-    return check_device(device);
 }
 
 static enum sim_progress cross_edge(struct sim_work *work, void **run, enum sim_nudge nudge) {

@@ -3,9 +3,6 @@
 
 #include <stdlib.h>
 
-/* Exported with the signature of CUDA 12, whatever the toolkit. */
-#undef cuStreamUpdateCaptureDependencies
-
 struct CUgraphEdgeData_st;
 
 static struct capture *captures;
@@ -191,11 +188,6 @@ static CUresult describe(CUstream stream, CUstreamCaptureStatus *status, cuuint6
     return CUDA_SUCCESS;
 }
 
-CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
-    ENTER();
-    return describe(stream, status, NULL, NULL, NULL, NULL);
-}
-
 CUresult cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id,
                                    CUgraph *graph, const CUgraphNode **nodes, size_t *count) {
     ENTER();
@@ -207,21 +199,4 @@ CUresult cuStreamGetCaptureInfo_v3(CUstream stream, CUstreamCaptureStatus *statu
                                    const struct CUgraphEdgeData_st **edges, size_t *count) {
     ENTER();
     return edges ? CUDA_ERROR_NOT_SUPPORTED : describe(stream, status, id, graph, nodes, count);
-}
-
-CUresult cuStreamUpdateCaptureDependencies(CUstream stream, CUgraphNode *nodes, size_t count,
-                                           unsigned flags) {
-    ENTER();
-    TRY(stream_resolve(&stream));
-    if (!stream->capture)
-        return CUDA_ERROR_ILLEGAL_STATE;
-    TRY(graph_check_nodes(stream->capture->graph, nodes, count));
-    /* `nodes` may be the frontier's own array. */
-    struct node_set updated = {0};
-    if (flags != CU_STREAM_SET_CAPTURE_DEPENDENCIES)
-        set_add(&updated, stream->frontier.nodes, stream->frontier.count);
-    set_add(&updated, nodes, count);
-    set_clear(&stream->frontier);
-    stream->frontier = updated;
-    return CUDA_SUCCESS;
 }

@@ -60,20 +60,17 @@ static CUresult fill(CUdeviceptr to, const void *value, size_t unit, size_t coun
     return stream_launch(stream, &transfer->work);
 }
 
-#define DEFINE_FILLS(bits, type)                                                                 \
-    CUresult cuMemsetD##bits##Async(CUdeviceptr to, type value, size_t count, CUstream stream) { \
-        ENTER();                                                                                 \
-        return fill(to, &value, sizeof value, count, stream);                                    \
-    }                                                                                            \
-    CUresult cuMemsetD##bits##_v2(CUdeviceptr to, type value, size_t count) {                    \
-        ENTER();                                                                                 \
-        return fill(to, &value, sizeof value, count, CU_STREAM_LEGACY);                          \
-    }
-DEFINE_FILLS(8, unsigned char)
-DEFINE_FILLS(16, unsigned short)
-DEFINE_FILLS(32, unsigned)
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t count, CUstream stream) {
+    ENTER();
+    return fill(to, &value, sizeof value, count, stream);
+}
 
-enum direction { ANY_WAY, TO_DEVICE = 1, FROM_DEVICE = 2, WITHIN_DEVICE = 3 };
+CUresult cuMemsetD32Async(CUdeviceptr to, unsigned value, size_t count, CUstream stream) {
+    ENTER();
+    return fill(to, &value, sizeof value, count, stream);
+}
+
+enum direction { TO_DEVICE = 1, FROM_DEVICE = 2, WITHIN_DEVICE = 3 };
 
 /* Outside a capture, pageable memory is read before the call returns, and written before it
  * returns. So a synchronous copy to the device may return before its data has arrived. */
@@ -127,5 +124,3 @@ DEFINE_COPIES(cuMemcpyDtoH_v2, cuMemcpyDtoHAsync_v2, void *, SAME, CUdeviceptr, 
               FROM_DEVICE)
 DEFINE_COPIES(cuMemcpyDtoD_v2, cuMemcpyDtoDAsync_v2, CUdeviceptr, host_address, CUdeviceptr,
               host_address, WITHIN_DEVICE)
-DEFINE_COPIES(cuMemcpy, cuMemcpyAsync, CUdeviceptr, host_address, CUdeviceptr, host_address,
-              ANY_WAY)

@@ -88,19 +88,6 @@ CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device) {
     return CUDA_SUCCESS;
 }
 
-CUresult cuDeviceGetPCIBusId(char *text, int room, CUdevice device) {
-    ENTER_DEVICE(device);
-    snprintf(text, room, "0000:%02X:00.0", gpu + 1);
-    return CUDA_SUCCESS;
-}
-
-CUresult cuDeviceCanAccessPeer(int *can, CUdevice device, CUdevice peer) {
-    ENTER_DEVICE(device);
-    TRY(check_device(peer));
-    *can = device != peer && sim_has_peer_access(gpu, sim_machine()->gpu_of_device[peer]);
-    return CUDA_SUCCESS;
-}
-
 static int attribute_value(CUdevice_attribute attribute, int gpu) {
     switch (attribute) {
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:

@@ -212,7 +212,6 @@ void set_clear(struct node_set *set);
 CUgraph graph_create(void);
 CUgraph graph_check(CUgraph graph);
 void graph_destroy(CUgraph graph);
-CUresult graph_check_nodes(CUgraph graph, const CUgraphNode *nodes, size_t count);
 /* Keeps its own references to `work` and `event`, which may be NULL. */
 CUgraphNode graph_add(CUgraph graph, CUgraphNodeType type, struct sim_work *work,
                       struct event_state *event);

@@ -87,7 +87,7 @@ CUgraphNode graph_add(CUgraph graph, CUgraphNodeType type, struct sim_work *work
 }
 
 /* Compares only addresses, since a node of a destroyed graph is freed memory. */
-CUresult graph_check_nodes(CUgraph graph, const CUgraphNode *nodes, size_t count) {
+static CUresult check_nodes(CUgraph graph, const CUgraphNode *nodes, size_t count) {
     graph_check(graph);
     for (size_t i = 0; i < count; i++)
         if (!set_has(&graph->all, nodes[i]))
@@ -122,32 +122,22 @@ CUresult cuGraphNodeGetType(CUgraphNode node, CUgraphNodeType *type) {
     return CUDA_SUCCESS;
 }
 
-static CUresult add_event_node(CUgraphNodeType type, CUgraphNode *node, CUgraph graph,
-                               const CUgraphNode *earlier, size_t count, CUevent event) {
-    TRY(graph_check_nodes(graph, earlier, count));
-    CUgraphNode added = graph_add(graph, type, NULL, event_check(event)->state);
+CUresult cuGraphAddEventRecordNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *earlier,
+                                   size_t count, CUevent event) {
+    ENTER();
+    TRY(check_nodes(graph, earlier, count));
+    CUgraphNode added =
+        graph_add(graph, CU_GRAPH_NODE_TYPE_EVENT_RECORD, NULL, event_check(event)->state);
     set_add(&added->earlier, earlier, count);
     *node = added;
     return CUDA_SUCCESS;
 }
 
-CUresult cuGraphAddEventRecordNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *earlier,
-                                   size_t count, CUevent event) {
-    ENTER();
-    return add_event_node(CU_GRAPH_NODE_TYPE_EVENT_RECORD, node, graph, earlier, count, event);
-}
-
-CUresult cuGraphAddEventWaitNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *earlier,
-                                 size_t count, CUevent event) {
-    ENTER();
-    return add_event_node(CU_GRAPH_NODE_TYPE_WAIT_EVENT, node, graph, earlier, count, event);
-}
-
 /* Adding an edge that exists, or removing one that does not, is an error. */
 static CUresult check_edges(CUgraph graph, const CUgraphNode *from, const CUgraphNode *to,
                             size_t count, bool exist) {
-    TRY(graph_check_nodes(graph, from, count));
-    TRY(graph_check_nodes(graph, to, count));
+    TRY(check_nodes(graph, from, count));
+    TRY(check_nodes(graph, to, count));
     for (size_t i = 0; i < count; i++)
         if (from[i] == to[i] || set_has(&to[i]->earlier, from[i]) != exist)
             return CUDA_ERROR_INVALID_VALUE;

@@ -112,22 +112,12 @@ CUresult sim_launch(CUstream stream, struct sim_work *work) {
     return result;
 }
 
-static CUresult create(CUstream *stream, unsigned flags) {
+CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
+    ENTER();
     TRY(require_context());
     *stream = pool_take(&streams);
     initialise(*stream, !(flags & CU_STREAM_NON_BLOCKING));
     return CUDA_SUCCESS;
-}
-
-CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
-    ENTER();
-    return create(stream, flags);
-}
-
-CUresult cuStreamCreateWithPriority(CUstream *stream, unsigned flags, int priority) {
-    (void)priority;
-    ENTER();
-    return create(stream, flags);
 }
 
 CUresult cuStreamDestroy_v2(CUstream stream) {

@@ -18,12 +18,6 @@ const char *pncclGetErrorString(ncclResult_t result) {
     return (unsigned)result < ncclNumResults && texts[result] ? texts[result] : "unknown result";
 }
 
-NCCL_EXPORT(GetLastError)
-const char *pncclGetLastError(ncclComm_t comm) {
-    (void)comm;
-    return "";
-}
-
 NCCL_API(MemAlloc)(void **start, size_t bytes) {
     COUNT_CALL();
     if (!start)
@@ -37,30 +31,15 @@ NCCL_API(MemFree)(void *start) {
 }
 
 /* Registration only speeds the real library up, so here a buffer is its own handle. */
-static ncclResult_t register_buffer(ncclComm_t comm, void *buffer, size_t bytes, void **handle) {
-    NCCL_TRY(comm_check_ready(comm));
-    if (!buffer || !bytes || !handle)
-        return ncclInvalidArgument;
-    *handle = buffer;
-    return ncclSuccess;
-}
-
-NCCL_API(CommRegister)(ncclComm_t comm, void *buffer, size_t bytes, void **handle) {
-    COUNT_CALL();
-    return register_buffer(comm, buffer, bytes, handle);
-}
-
 NCCL_API(CommWindowRegister)
 (ncclComm_t comm, void *buffer, size_t bytes, ncclWindow_t *window, int flags) {
     (void)flags;
     COUNT_CALL();
-    return register_buffer(comm, buffer, bytes, (void **)window);
-}
-
-NCCL_API(CommDeregister)(ncclComm_t comm, void *handle) {
-    (void)handle;
-    COUNT_CALL();
-    return comm_check(comm);
+    NCCL_TRY(comm_check_ready(comm));
+    if (!buffer || !bytes || !window)
+        return ncclInvalidArgument;
+    *window = buffer;
+    return ncclSuccess;
 }
 
 NCCL_API(CommWindowDeregister)(ncclComm_t comm, ncclWindow_t window) {
