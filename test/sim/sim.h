@@ -44,19 +44,13 @@
  * this (and <dlfcn.h>), which gives NULL on the real driver. */
 #define SIM_FIND(function) ((__typeof__(function) *)dlsym(RTLD_DEFAULT, #function))
 
-#define SIM_DEVICE_NAME "Lampo simulator"
-
 /* Only calls made from liblampo.so are counted, unless `any_caller` is set. */
 struct sim_fault {
     const char *call; /* Such as "cuMemCreate" or "nvmlInit", without _v2. NULL counts all calls. */
     int nth;          /* The first is 1. */
     int error;        /* 0 gives CUDA_ERROR_UNKNOWN or NVML_ERROR_UNKNOWN, which are both 999. */
     bool die;         /* The process is killed at that call instead. */
-    bool persistent;  /* Later calls fail too. */
     bool any_caller;  /* Count the program's own calls too. NCCL's never count. */
-    /* For ranks that are threads. If not 0, count a call only while a context is current whose
-     * device ordinal has its bit set here. */
-    uint32_t devices;
 };
 
 /* Arms this process's one fault and starts counting from zero. NULL disarms it. */

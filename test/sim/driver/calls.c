@@ -140,19 +140,15 @@ static bool is_counted_caller(const void *caller, bool any_caller) {
 
 static int apply_fault(const char *call) {
     const struct sim_fault *fault = &armed.fault;
-    CUcontext context = current_context();
     char name[64];
     copy_without_version(name, call);
     if (fault->nth == 0 || (strcmp(armed.call, "any") != 0 && strcmp(armed.call, name) != 0))
         return 0;
-    if (fault->devices && !(context && fault->devices >> context->device & 1))
-        return 0;
-    if (++armed.seen < fault->nth || (armed.seen > fault->nth && !fault->persistent))
+    if (++armed.seen != fault->nth)
         return 0;
     if (fault->die)
         raise(SIGKILL);
-    if (armed.seen == fault->nth)
-        memcpy(armed.hit, name, sizeof name);
+    memcpy(armed.hit, name, sizeof name);
     return fault->error ? fault->error : CUDA_ERROR_UNKNOWN;
 }
 

@@ -77,7 +77,7 @@ CUresult cuDeviceGet(CUdevice *device, int ordinal) {
 
 CUresult cuDeviceGetName(char *name, int room, CUdevice device) {
     ENTER_DEVICE(device);
-    snprintf(name, room, SIM_DEVICE_NAME "%s", sm_count(gpu) == sm_count(0) ? "" : " (other)");
+    snprintf(name, room, "Lampo simulator%s", sm_count(gpu) == sm_count(0) ? "" : " (other)");
     return CUDA_SUCCESS;
 }
 
