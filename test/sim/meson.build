@@ -19,9 +19,9 @@ sim_exports = meson.current_source_dir() / 'driver/exports.map'
 
 sim_cuda_library = shared_library('cuda',
     'driver/allocation.c', 'driver/bell.c', 'driver/calls.c', 'driver/capture.c', 'driver/copy.c',
-    'driver/device.c', 'driver/engine.c', 'driver/event.c', 'driver/graph.c', 'driver/machine.c',
-    'driver/mapping.c', 'driver/module.c', 'driver/multicast.c', 'driver/replay.c',
-    'driver/shareable.c', 'driver/stream.c', 'driver/threads.c',
+    'driver/device.c', 'driver/engine.c', 'driver/event.c', 'driver/fault.c', 'driver/graph.c',
+    'driver/machine.c', 'driver/mapping.c', 'driver/module.c', 'driver/multicast.c',
+    'driver/replay.c', 'driver/shareable.c', 'driver/stream.c', 'driver/threads.c',
     'gpu/fabric.c', 'gpu/fiber.c', 'gpu/grid.c', 'gpu/kernels.cc', 'gpu/warp.c',
     # Full debug information would slow the kernels' compilation.
     c_args: sim_driver_args, cpp_args: sim_driver_args + ['-g1', '-fno-exceptions'],
