@@ -63,15 +63,22 @@ CUresult capture_check_unsafe_call(void) {
     return result;
 }
 
-CUresult capture_check_implicit_wait(CUcontext context, bool blocking_only) {
+static struct capture *capture_in(CUcontext context, bool blocking_only) {
     for (struct capture *capture = captures; capture; capture = capture->next)
         for (size_t i = 0; i < capture->stream_count; i++) {
             CUstream stream = capture->streams[i];
             if (stream->context == context && (stream->blocking || !blocking_only))
-                return capture_fail(capture, blocking_only ? CUDA_ERROR_STREAM_CAPTURE_IMPLICIT
-                                                           : CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+                return capture;
         }
-    return CUDA_SUCCESS;
+    return NULL;
+}
+
+CUresult capture_check_implicit_wait(CUcontext context, bool blocking_only) {
+    struct capture *capture = capture_in(context, blocking_only);
+    if (!capture)
+        return CUDA_SUCCESS;
+    return capture_fail(capture, blocking_only ? CUDA_ERROR_STREAM_CAPTURE_IMPLICIT
+                                               : CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
 }
 
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
@@ -158,18 +165,10 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
     return result;
 }
 
-static bool has_blocking_capture(CUcontext context) {
-    for (struct capture *capture = captures; capture; capture = capture->next)
-        for (size_t i = 0; i < capture->stream_count; i++)
-            if (capture->streams[i]->context == context && capture->streams[i]->blocking)
-                return true;
-    return false;
-}
-
 static CUresult describe(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id,
                          CUgraph *graph, const CUgraphNode **nodes, size_t *count) {
     TRY(stream_resolve(&stream));
-    if (stream_is_legacy(stream) && has_blocking_capture(stream->context))
+    if (stream_is_legacy(stream) && capture_in(stream->context, true))
         return CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
     const struct capture *capture = stream->capture;
     if (!capture || capture->invalid) {
