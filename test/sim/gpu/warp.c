@@ -71,8 +71,12 @@ static void move_lines(void) {
 
 static void count_votes(void) {
     uint32_t votes = 0;
-    FOR_LIVE_LANES(i) votes |= *(uint32_t *)warp->operands[i] << i;
-    FOR_LIVE_LANES(i) * (uint32_t *)warp->operands[i] = votes;
+    FOR_LIVE_LANES(i) {
+        votes |= *(uint32_t *)warp->operands[i] << i;
+    }
+    FOR_LIVE_LANES(i) {
+        *(uint32_t *)warp->operands[i] = votes;
+    }
 }
 
 /* A lane that has stopped gives no defined value. */
