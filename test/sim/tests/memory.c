@@ -157,7 +157,7 @@ int main(void) {
         BREAKS(misaligned_store, "misaligned"),
         BREAKS(plain_store_to_a_multicast_address, "multicast stores, and only they"),
         BREAKS(multicast_before_all_have_bound, "has not bound"),
-        BREAKS(device_added_twice, "SIM_SEED="),
+        BREAKS(device_added_twice, "GPU 0 twice"),
     };
     return RUN_SCENARIOS(scenarios);
 }

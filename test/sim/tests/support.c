@@ -10,13 +10,18 @@
 
 #include <cmocka.h>
 
-enum { TIME_LIMIT_SECONDS = 60, MAX_SCENARIOS = 64 };
+enum { TIME_LIMIT_SECONDS = 60 };
 
 void expect(bool holds, const char *text, int line) {
     if (holds)
         return;
     fprintf(stderr, "line %d: expected %s\n", line, text);
     _exit(1);
+}
+
+static bool reports(const char *output, const char *violation) {
+    const char *report = strstr(output, "simulator: ");
+    return report && strstr(report, violation) && strstr(report, "SIM_SEED=");
 }
 
 static void run_in_child(void **state) {
@@ -35,12 +40,12 @@ static void run_in_child(void **state) {
     char output[4096] = "";
     assert_true(pread(log, output, sizeof output - 1, 0) >= 0);
     close(log);
-    if (scenario->violation ? !status || !strstr(output, scenario->violation) : status)
+    if (scenario->violation ? !status || !reports(output, scenario->violation) : status)
         fail_msg("status %#x, output: %s", status, output);
 }
 
 int run_scenarios(const struct scenario *scenarios, size_t count) {
-    struct CMUnitTest tests[MAX_SCENARIOS];
+    struct CMUnitTest tests[count];
     for (size_t i = 0; i < count; i++)
         tests[i] = (struct CMUnitTest){scenarios[i].name, run_in_child,
                                        .initial_state = (void *)&scenarios[i]};
