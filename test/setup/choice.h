@@ -1,9 +1,8 @@
-/* What tests of set-up ask of a rank: what it chose, and what it holds. */
+/* What set-up has chosen for a communicator. */
 #ifndef TEST_SETUP_CHOICE_H
 #define TEST_SETUP_CHOICE_H
 
 #include "harness/harness.h"
-#include "sim/sim.h"
 
 /* Keeps workspaces small, and so set-up quick. */
 #define SMALL_LIMITS "LAMPO_MAX_BYTES=8K "
@@ -18,16 +17,5 @@ void expect_choice(const struct rank *self, ncclComm_t comm, enum choice choice)
 
 /* A job's function, for the choice in its argument. */
 void expect_argument(struct rank *self);
-
-struct holdings {
-    struct sim_usage gpu;
-    int descriptors;
-    int threads;
-};
-
-struct holdings holdings_now(void);
-
-/* Allows time for a teardown that is under way. Kernels and status pages stay with a context. */
-void expect_holdings(const struct holdings *before);
 
 #endif

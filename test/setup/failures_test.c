@@ -1,5 +1,6 @@
 /* Any call of set-up fails on one rank, or that rank dies there. */
 #include "choice.h"
+#include "holdings.h"
 
 #include <string.h>
 

@@ -1,5 +1,6 @@
 /* What a process holds is capped, and is given back. */
 #include "choice.h"
+#include "holdings.h"
 
 #include <stdio.h>
 #include <stdlib.h>
