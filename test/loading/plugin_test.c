@@ -8,8 +8,6 @@
 #define ANNOUNCED "announce(libnccl.so.2,feedfacecafe,3/4) "
 #define INIT "libnccl.so.2:init"
 #define CREATED ANNOUNCED INIT
-#define REDUCED "libnccl.so.2:reduce"
-#define HOOKED "lampo " REDUCED
 #define SITE_USED "site-init net=site tuner=site "
 #define CREATE "open:liblazy.so create"
 
@@ -19,7 +17,7 @@ TEST(every_kind_of_import_is_rebound) {
                                       {"./steps", "open:libnoplt.so"},
                                       {"./linked", ""},
                                       {"./fixed", ""}};
-    for (size_t i = 0; i < sizeof clients / sizeof *clients; i++) {
+    for (size_t i = 0; i < LENGTH(clients); i++) {
         char steps[256];
         snprintf(steps, sizeof steps,
                  "%s reduce create reduce start start reduce_by_pointer all_to_all protection",
@@ -120,7 +118,7 @@ TEST(lampo_can_be_the_default_plugin) {
 TEST(another_profiler_is_not_displaced) {
     const char *const sites[] = {WITH_SITE PLUGIN ",profiler4", WITH_SITE PLUGIN ",profiler6",
                                  AS_DEFAULT("site/libnccl-net-profiler4.so") PLUGIN};
-    for (size_t i = 0; i < sizeof sites / sizeof *sites; i++)
+    for (size_t i = 0; i < LENGTH(sites); i++)
         EXPECT_RUN(.env = sites[i], .steps = CREATE " reduce",
                    .trace = SITE_USED "profiler=site " INIT " " HOOKED,
                    .logged = "the profiler that is already in use");

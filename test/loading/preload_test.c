@@ -4,8 +4,6 @@
 #include <unistd.h>
 
 #define PRELOADED(...) EXPECT_RUN(.preload = "liblampo.so", __VA_ARGS__)
-#define REDUCED "libnccl.so.2:reduce"
-#define HOOKED "lampo " REDUCED
 
 TEST(linked_programs_are_hooked) {
     PRELOADED(.program = "./linked", .steps = "reduce", .trace = HOOKED);
@@ -37,7 +35,7 @@ TEST(a_fifth_copy_is_not_hooked) {
 
 TEST(unknown_versions_are_not_hooked) {
     const char *const versions[] = {"MOCK_VERSION=21805", "MOCK_VERSION=30000"};
-    for (size_t i = 0; i < 2; i++)
+    for (size_t i = 0; i < LENGTH(versions); i++)
         PRELOADED(.env = versions[i], .steps = "open:liblazy.so reduce find:ncclAllReduce",
                   .trace = REDUCED " libnccl.so.2", .logged = "is not served");
     PRELOADED(.env = "MOCK_VERSION=21900", .steps = "open:liblazy.so reduce", .trace = HOOKED);
@@ -84,7 +82,7 @@ TEST(rtld_next_keeps_its_caller) {
     const char *const orders[] = {"liblampo.so:libchain1.so:libchain2.so",
                                   "libchain1.so:liblampo.so:libchain2.so",
                                   "libchain1.so:libchain2.so:liblampo.so"};
-    for (size_t i = 0; i < 3; i++)
+    for (size_t i = 0; i < LENGTH(orders); i++)
         EXPECT_RUN(.preload = orders[i], .steps = "chain", .trace = "libchain1.so libchain2.so");
 }
 
@@ -98,7 +96,7 @@ TEST(other_dlsym_hooks_work_in_both_orders) {
 
 TEST(tracers_work_in_both_orders) {
     const char *const loads[] = {"global:liblazy.so reduce", "open:liblazy.so reduce"};
-    for (size_t i = 0; i < 2; i++) {
+    for (size_t i = 0; i < LENGTH(loads); i++) {
         EXPECT_RUN(.preload = "liblampo.so:libtracer.so", .steps = loads[i],
                    .trace = "lampo tracer " REDUCED);
         EXPECT_RUN(.preload = "libtracer.so:liblampo.so", .steps = loads[i],
@@ -122,7 +120,7 @@ static void expect_under_sanitizer(const char *program, const char *instrumented
     if (access(instrumented_lampo, F_OK) != 0 || !succeeds("setarch -R true"))
         skip();
     const char *const preloads[] = {"liblampo.so", instrumented_lampo};
-    for (size_t i = 0; i < 2; i++)
+    for (size_t i = 0; i < LENGTH(preloads); i++)
         EXPECT_RUN(.preload = preloads[i], .program = program,
                    .env = "ASAN_OPTIONS=verify_asan_link_order=0:detect_leaks=0 setarch -R env",
                    .steps = "open:liblazy.so reduce get:ncclAllReduce call",

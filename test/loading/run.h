@@ -19,6 +19,10 @@ struct run {
     const char *logged;  /* A part of stderr, at LAMPO_DEBUG=INFO. NULL expects no warning. */
 };
 
+/* The trace of an all-reduce that goes straight to NCCL, and of one that passes through Lampo. */
+#define REDUCED "libnccl.so.2:reduce"
+#define HOOKED "lampo " REDUCED
+
 void expect_run(const struct run *run);
 #define EXPECT_RUN(...) expect_run(&(struct run){__VA_ARGS__})
 
@@ -26,9 +30,10 @@ void expect_run(const struct run *run);
  * variable, NAME=VALUE, and then a program to run with it, as env does. */
 void read_arguments(int argc, char **argv);
 
-/* Whether a shell command does. */
+/* Whether a shell command exits with 0. */
 bool succeeds(const char *command);
 
+#define LENGTH(array) (sizeof(array) / sizeof *(array))
 #define TEST(name) static void name(__attribute__((unused)) void **state)
 
 #endif
