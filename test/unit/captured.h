@@ -1,4 +1,4 @@
-/* For tests of what is logged. */
+/* cmocka, with helpers for tests of text: what is logged, printed or read from the environment. */
 #ifndef LAMPO_TEST_CAPTURED_H
 #define LAMPO_TEST_CAPTURED_H
 
