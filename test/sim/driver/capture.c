@@ -3,8 +3,6 @@
 
 #include <stdlib.h>
 
-struct CUgraphEdgeData_st;
-
 static struct capture *captures;
 static _Thread_local CUstreamCaptureMode thread_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 
@@ -165,8 +163,9 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
     return result;
 }
 
-static CUresult describe(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id,
-                         CUgraph *graph, const CUgraphNode **nodes, size_t *count) {
+CUresult cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id,
+                                   CUgraph *graph, const CUgraphNode **nodes, size_t *count) {
+    ENTER();
     TRY(stream_resolve(&stream));
     if (stream_is_legacy(stream) && capture_in(stream->context, true))
         return CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
@@ -185,17 +184,4 @@ static CUresult describe(CUstream stream, CUstreamCaptureStatus *status, cuuint6
     if (count)
         *count = stream->frontier.count;
     return CUDA_SUCCESS;
-}
-
-CUresult cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id,
-                                   CUgraph *graph, const CUgraphNode **nodes, size_t *count) {
-    ENTER();
-    return describe(stream, status, id, graph, nodes, count);
-}
-
-CUresult cuStreamGetCaptureInfo_v3(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id,
-                                   CUgraph *graph, const CUgraphNode **nodes,
-                                   const struct CUgraphEdgeData_st **edges, size_t *count) {
-    ENTER();
-    return edges ? CUDA_ERROR_NOT_SUPPORTED : describe(stream, status, id, graph, nodes, count);
 }

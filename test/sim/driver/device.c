@@ -49,10 +49,6 @@ CUresult cuGetErrorName(CUresult error, const char **name) {
     return *name ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
-CUresult cuGetErrorString(CUresult error, const char **text) {
-    return cuGetErrorName(error, text);
-}
-
 CUresult check_device(CUdevice device) {
     return device >= 0 && device < sim_machine()->devices ? CUDA_SUCCESS
                                                           : CUDA_ERROR_INVALID_DEVICE;

@@ -132,5 +132,3 @@ CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
     *milliseconds = 0;
     return CUDA_ERROR_NOT_SUPPORTED;
 }
-CUresult cuEventElapsedTime_v2(float *milliseconds, CUevent start, CUevent end)
-    __attribute__((alias("cuEventElapsedTime")));
