@@ -123,11 +123,13 @@ static void changing_sizes_with_a_late_rank(struct rank *self) {
 /* A root, or a rank that only sends to one, has the least reason to wait for the others. */
 static void many_calls_in_flight(struct rank *self) {
     enum { RUN_LENGTH = 6 };
+    /* The last is too long for the deep tiles, whose buffers come round seldom. */
+    const size_t counts[] = {896, 2304, (size_t)COLLECTIVE_LIMIT / self->ranks / 3};
     uint64_t local = self->rank;
     for (int round = 0; round < scaled(self, 2, 20); round++) {
         for (int i = 0; i < RUN_LENGTH * lampoOpAlltoAll; i++)
-            PLAN(self, .op = i / RUN_LENGTH, .type = ncclBfloat16, .count = i % 3 ? 896 : 2304,
-                 .root = round % self->ranks);
+            PLAN(self, .op = i / RUN_LENGTH, .type = ncclBfloat16,
+                 .count = counts[i % 2 ? 2 : i / 2 % 2], .root = round % self->ranks);
         upload(self);
         size_t count;
         const struct call *calls = planned_calls(self, &count);

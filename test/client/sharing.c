@@ -32,9 +32,9 @@ static void small_all_reduces(struct rank *self) {
 
 static void every_collective_and_root(struct rank *self) {
     for (int i = 0; i < 120; i++)
-        PLAN(self, .op = i / 3 % lampoOpAlltoAll, .type = ncclFloat, .root = i / 2 % self->ranks,
-             .count = 1 + i * 37 % 400, .in_place = i % 7 == 0,
-             .values = i % 4 ? ORDINARY : RESERVED, .reduction = i % 4 ? ncclSum : ncclMax);
+        PLAN(self, .op = i / 3 % lampoOpAlltoAll, .type = i % 4 ? ncclFloat : ncclUint32,
+             .root = i / 2 % self->ranks, .count = 1 + i * 37 % 400, .in_place = i % 7 == 0,
+             .values = i % 4 ? ORDINARY : RESERVED);
     run_in_uneven_groups(self);
 }
 
