@@ -21,6 +21,9 @@ struct Position {
     }
 };
 
+// The largest pieces that all of a buffer's addresses and its length allow.
+enum Grain { kUnits, kWords, kBytes };
+
 // An offset past the end of every buffer, where a unit reads as zeros and ignores writes.
 constexpr uint32_t kNowhere = ~0U;
 
@@ -39,8 +42,10 @@ class Buffer {
         return Buffer(data, bytes, bytes, stride);
     }
 
-    LAMPO_DEVICE bool is_regular() const {
-        return whole_bytes_ == bytes_;
+    LAMPO_DEVICE Grain grain() const {
+        if (whole_bytes_ == bytes_)
+            return kUnits;
+        return (reinterpret_cast<uintptr_t>(data_) | stride_ | bytes_) % 4 == 0 ? kWords : kBytes;
     }
 
     LAMPO_DEVICE Position at(uint32_t offset, uint32_t part = 0, bool wanted = true) const {
@@ -65,14 +70,28 @@ LAMPO_DEVICE void for_positions(Locate locate, Visit visit) {
         visit(i, locate(i));
 }
 
-// Reads units[i] from locate(i). `regular` promises that none is ragged.
-template <typename Unit, uint32_t Count, typename Locate>
-LAMPO_DEVICE void read_units(Unit (&units)[Count], bool regular, Locate locate) {
+// Calls visit(i, word, wanted, address) for every word; those of ragged units are wanted.
+template <typename Unit, uint32_t Count, typename Locate, typename Visit>
+LAMPO_DEVICE void for_ragged_words(Locate locate, Visit visit) {
     for_positions<Count>(locate, [&](uint32_t i, Position at) {
-        units[i] = at.is_whole() ? *reinterpret_cast<const Unit *>(at.address) : Unit{};
+        const uint32_t left = at.is_ragged() ? at.bytes - at.offset : 0;
+        LAMPO_UNROLL
+        for (uint32_t word = 0; word < WordsOf<Unit>::kCount; word++)
+            visit(i, word, word * 4 < left, at.address + word * size_t{4});
     });
-    if (regular)
-        return;
+}
+
+template <typename Unit, uint32_t Count, typename Locate>
+LAMPO_DEVICE void read_ragged_words(Unit (&units)[Count], Locate locate) {
+    for_ragged_words<Unit, Count>(locate, [&](uint32_t i, uint32_t word, bool wanted, char *from) {
+        auto words = bits_as<WordsOf<Unit>>(units[i]);
+        read_word_if(wanted, from, words.word[word]);
+        units[i] = bits_as<Unit>(words);
+    });
+}
+
+template <typename Unit, uint32_t Count, typename Locate>
+LAMPO_DEVICE void read_ragged_bytes(Unit (&units)[Count], Locate locate) {
     // Each call below waits for its loads, so first bring all the units into L1 at once. The bytes
     // are merged into the results only to keep these loads from being optimised away.
     uint32_t first_bytes[Count];
@@ -88,16 +107,32 @@ LAMPO_DEVICE void read_units(Unit (&units)[Count], bool regular, Locate locate) 
     });
 }
 
+// Reads units[i] from locate(i).
 template <typename Unit, uint32_t Count, typename Locate>
-LAMPO_DEVICE void write_units(const Unit (&units)[Count], bool regular, Locate locate) {
+LAMPO_DEVICE void read_units(Unit (&units)[Count], Grain grain, Locate locate) {
+    for_positions<Count>(locate, [&](uint32_t i, Position at) {
+        units[i] = at.is_whole() ? *reinterpret_cast<const Unit *>(at.address) : Unit{};
+    });
+    if (grain == kWords)
+        read_ragged_words(units, locate);
+    else if (grain == kBytes)
+        read_ragged_bytes(units, locate);
+}
+
+template <typename Unit, uint32_t Count, typename Locate>
+LAMPO_DEVICE void write_units(const Unit (&units)[Count], Grain grain, Locate locate) {
     for_positions<Count>(locate, [&](uint32_t i, Position at) {
         if (at.is_whole())
             *reinterpret_cast<Unit *>(at.address) = units[i];
     });
-    if (regular)
-        return;
-    for_positions<Count>(locate, [&](uint32_t i, Position at) {
-        if (at.is_ragged())
-            write_ragged(at.address, at.left(sizeof(Unit)), units[i]);
-    });
+    if (grain == kWords)
+        for_ragged_words<Unit, Count>(
+            locate, [&](uint32_t i, uint32_t word, bool wanted, char *to) {
+                write_word_if(wanted, to, bits_as<WordsOf<Unit>>(units[i]).word[word]);
+            });
+    else if (grain == kBytes)
+        for_positions<Count>(locate, [&](uint32_t i, Position at) {
+            if (at.is_ragged())
+                write_ragged(at.address, at.left(sizeof(Unit)), units[i]);
+        });
 }

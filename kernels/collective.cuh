@@ -14,44 +14,44 @@ class Operand : Buffer<Cell> {
     // Zeros unless `wanted`.
     LAMPO_DEVICE Cell read(uint32_t index, bool wanted = true) const {
         Cell cell[1];
-        read_units(cell, skips_ragged(), [&](uint32_t) { return cell_at(index, 0, wanted); });
+        read_units(cell, grain(), [&](uint32_t) { return cell_at(index, 0, wanted); });
         return cell[0];
     }
 
     LAMPO_DEVICE void write(uint32_t index, Cell value) const {
         Cell cell[1] = {value};
-        write_units(cell, skips_ragged(), [&](uint32_t) { return cell_at(index); });
+        write_units(cell, grain(), [&](uint32_t) { return cell_at(index); });
     }
 
     template <uint32_t Width>
     LAMPO_DEVICE Cells<Width> read_parts(uint32_t index, uint32_t ranks) const {
         Cells<Width> cells;
-        read_units(cells.of, skips_ragged(), in_each_part(index, ranks));
+        read_units(cells.of, grain(), in_each_part(index, ranks));
         return cells;
     }
 
     template <uint32_t Width>
     LAMPO_DEVICE void write_parts(const Cells<Width> &cells, uint32_t index, uint32_t ranks) const {
-        write_units(cells.of, skips_ragged(), in_each_part(index, ranks));
+        write_units(cells.of, grain(), in_each_part(index, ranks));
     }
 
     // For a buffer cut into equal shares, of which the last may pass its end.
     template <uint32_t Width>
     LAMPO_DEVICE Cells<Width> read_shares(uint32_t index, uint32_t share) const {
         Cells<Width> cells;
-        read_units(cells.of, skips_ragged(), in_each_share(index, share));
+        read_units(cells.of, grain(), in_each_share(index, share));
         return cells;
     }
 
     template <uint32_t Width>
     LAMPO_DEVICE void write_shares(const Cells<Width> &cells, uint32_t index,
                                    uint32_t share) const {
-        write_units(cells.of, skips_ragged(), in_each_share(index, share));
+        write_units(cells.of, grain(), in_each_share(index, share));
     }
 
   private:
-    LAMPO_DEVICE bool skips_ragged() const {
-        return kIsRegular || is_regular();
+    LAMPO_DEVICE Grain grain() const {
+        return kIsRegular ? kUnits : Buffer::grain();
     }
 
     LAMPO_DEVICE auto in_each_part(uint32_t index, uint32_t ranks) const {

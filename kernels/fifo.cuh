@@ -57,15 +57,15 @@ class Batch {
         return count;
     }
 
-    // A Data has is_regular() and at(offset), like a Buffer.
+    // A Data has grain() and at(offset), like a Buffer.
     template <typename Data>
     LAMPO_DEVICE void read(const Data &data) {
-        read_units(words, data.is_regular(), [&](uint32_t word) { return data.at(offset(word)); });
+        read_units(words, data.grain(), [&](uint32_t word) { return data.at(offset(word)); });
     }
 
     template <typename Data>
     LAMPO_DEVICE void write(const Data &data) {
-        write_units(words, data.is_regular(), [&](uint32_t word) { return data.at(offset(word)); });
+        write_units(words, data.grain(), [&](uint32_t word) { return data.at(offset(word)); });
     }
 
     uint64_t words[2 * Size];

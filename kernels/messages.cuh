@@ -7,8 +7,8 @@
 // Whole, aligned words, as the host has checked. Kernels for these leave out the code for the rest.
 struct RegularWords : Buffer<uint64_t> {
     LAMPO_DEVICE RegularWords(const char *data, uint32_t bytes) : Buffer(whole(data, bytes, 0)) {}
-    static LAMPO_DEVICE bool is_regular() {
-        return true;
+    static LAMPO_DEVICE Grain grain() {
+        return kUnits;
     }
 };
 using AnyWords = Buffer<uint64_t>;

@@ -11,8 +11,8 @@ class StridedRows {
                              uint32_t peer)
         : shape_(shape), tensors_(tensors), peer_(peer) {}
 
-    static LAMPO_DEVICE bool is_regular() {
-        return kRegular;
+    static LAMPO_DEVICE Grain grain() {
+        return kRegular ? kUnits : kBytes;
     }
 
     LAMPO_DEVICE Position at(uint32_t offset) const {
@@ -83,6 +83,6 @@ LAMPO_KERNEL(pack_strided, lampo_pack_args) {
     const Position packed_at = packed.at(offset, peer);
     uint64_t word[1];
     await_previous_kernel();
-    read_units(word, false, [&](uint32_t) { return args.unpack ? packed_at : strided_at; });
-    write_units(word, false, [&](uint32_t) { return args.unpack ? strided_at : packed_at; });
+    read_units(word, kBytes, [&](uint32_t) { return args.unpack ? packed_at : strided_at; });
+    write_units(word, kBytes, [&](uint32_t) { return args.unpack ? strided_at : packed_at; });
 }

@@ -206,6 +206,20 @@ LAMPO_DEVICE Cell filled_cell(uint32_t word) {
     return {{held(word + zero), held(word - zero), held(word | zero), held(word ^ zero)}};
 }
 
+// Plain accesses to the caller's buffers, likewise without a branch.
+LAMPO_DEVICE void read_word_if(uint32_t wanted, const void *from, uint32_t &word) {
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.global.u32 %0, [%1]; }"
+                 : "+r"(word)
+                 : "l"(from), "r"(wanted)
+                 : "memory");
+}
+
+LAMPO_DEVICE void write_word_if(uint32_t wanted, void *to, uint32_t word) {
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p st.global.u32 [%0], %1; }" ::"l"(to),
+                 "r"(word), "r"(wanted)
+                 : "memory");
+}
+
 // A plain store, for memory that no peer touches before the kernel has ended.
 LAMPO_DEVICE void write_cell_if(uint32_t wanted, void *to, Cell cell) {
     asm volatile("{ .reg .pred p; setp.ne.u32 p, %5, 0;"

@@ -161,6 +161,15 @@ inline Cell filled_cell(uint32_t word) {
     return {{word, word, word, word}};
 }
 
+inline void read_word_if(uint32_t wanted, const void *from, uint32_t &word) {
+    if (wanted)
+        word = *static_cast<const uint32_t *>(from);
+}
+inline void write_word_if(uint32_t wanted, void *to, uint32_t word) {
+    if (wanted)
+        *static_cast<uint32_t *>(to) = word;
+}
+
 inline void write_cell_if(uint32_t wanted, void *to, Cell cell) {
     if (wanted)
         *static_cast<Cell *>(to) = cell;
