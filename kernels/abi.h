@@ -114,6 +114,7 @@ enum lampo_type {
 };
 enum lampo_reduction { LAMPO_SUM, LAMPO_PROD, LAMPO_MAX, LAMPO_MIN, LAMPO_AVG, LAMPO_REDUCTIONS };
 
+/* The values are those of lampo.h's operations. */
 enum lampo_pattern {
     LAMPO_ALL_REDUCE,
     LAMPO_ALL_GATHER,

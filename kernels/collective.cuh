@@ -54,6 +54,7 @@ class Operand : Buffer<Cell> {
         return kIsRegular ? kUnits : Buffer::grain();
     }
 
+    // There are always two ranks, which the compiler cannot know.
     LAMPO_DEVICE auto in_each_part(uint32_t index, uint32_t ranks) const {
         return [this, index, ranks](uint32_t rank) {
             return cell_at(index, rank, rank < 2 || rank < ranks);

@@ -229,5 +229,5 @@ class Lamport {
     uint32_t dead_;
     uint32_t own_mark_ = 0;     // Of the cell that this rank has kept for itself.
     uint32_t received_[2] = {}; // By stage, the ranks whose cells are to be wiped.
-    bool has_received_[2] = {};
+    bool has_received_[2] = {}; // Unlike those sets, mostly known when compiling.
 };

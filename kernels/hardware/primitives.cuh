@@ -206,7 +206,7 @@ LAMPO_DEVICE Cell filled_cell(uint32_t word) {
     return {{held(word + zero), held(word - zero), held(word | zero), held(word ^ zero)}};
 }
 
-// Plain accesses to the caller's buffers, likewise without a branch.
+// Plain accesses to the caller's buffers, with no branch around them.
 LAMPO_DEVICE void read_word_if(uint32_t wanted, const void *from, uint32_t &word) {
     asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.global.u32 %0, [%1]; }"
                  : "+r"(word)

@@ -12,9 +12,9 @@ static int width_index(uint32_t ranks) {
 /* 0 for the form that takes anything. */
 static int form_index(lampoOp_t op, const struct lampo_collective *piece) {
     static const ncclDataType_t specialised[] = {ncclFloat32, ncclFloat16, ncclBfloat16};
-    if (((uintptr_t)piece->input | (uintptr_t)piece->output | piece->share_stride | piece->bytes) %
-            LAMPO_CELL_BYTES !=
-        0)
+    uintptr_t bits =
+        (uintptr_t)piece->input | (uintptr_t)piece->output | piece->share_stride | piece->bytes;
+    if (bits % LAMPO_CELL_BYTES != 0)
         return 0;
     if (!lampo_op_reduces(op))
         return 1;
@@ -64,7 +64,6 @@ static struct lampo_collective piece_of(const struct lampo_call *call, uint64_t 
         .share_stride = lampo_op_has_parts(call->op) ? lampo_part_bytes(call) : 0,
         .bytes = bytes,
         .cells = lampo_divide_up(bytes, (uint64_t)shares * LAMPO_TILE_BYTES) * LAMPO_WARP,
-
         .type = call->type,
         .reduction = call->reduction,
         .root = call->root};

@@ -38,8 +38,7 @@ struct lampo_order {
 
 CUresult lampo_place_of(CUstream stream, struct lampo_place *place);
 
-/* Work that goes to the place between these two follows all earlier calls, and precedes all later.
- */
+/* Work that goes to the place between these two follows earlier calls, and precedes later ones. */
 CUresult lampo_order_begin(struct lampo_order *order, const struct lampo_place *place);
 CUresult lampo_order_end(struct lampo_order *order, const struct lampo_place *place);
 

@@ -171,19 +171,23 @@ static void drop_multicast(struct lampo_holdings *holdings) {
     lampo_multicast_free(&holdings->multicast);
 }
 
+static void settle_slots(struct lampo_holdings *holdings, bool multicast) {
+    struct lampo_resources *resources = &holdings->resources;
+    if (!multicast)
+        drop_multicast(holdings);
+    if (resources->peers.own)
+        resources->slots =
+            lampo_layout_slots(&resources->layout, &resources->peers, resources->multicast);
+}
+
 static bool take_steps(struct setup *setup) {
     const struct lampo_outcome *agreed = &setup->votes.agreed;
     for (const struct step *step = steps; step < steps + sizeof steps / sizeof *steps; step++)
         if ((step->for_multicast && agreed->verdict != LAMPO_ALL_WELL) || !take_step(setup, step))
             break;
     bool served = lampo_votes_end(&setup->votes);
-    if (setup->holdings && agreed->verdict != LAMPO_ALL_WELL)
-        drop_multicast(setup->holdings);
-    if (served) {
-        struct lampo_resources *resources = &setup->holdings->resources;
-        resources->slots =
-            lampo_layout_slots(&resources->layout, &resources->peers, resources->multicast);
-    }
+    if (setup->holdings)
+        settle_slots(setup->holdings, agreed->verdict == LAMPO_ALL_WELL);
     lampo_holdings_leave(&setup->visit);
     return served;
 }

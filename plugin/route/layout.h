@@ -11,7 +11,7 @@ struct lampo_layout {
     uint32_t blocks;       /* In the largest grid. */
     uint32_t slot_tiles;   /* What one launch can take from one rank. */
     uint32_t deep_tiles;   /* More, with many buffers each, for calls that can share a launch. */
-    uint32_t buffer_tiles; /* One for each sender. */
+    uint32_t buffer_tiles; /* One for each sender, which in a pair is only the peer. */
     uint32_t slots;
     struct lampo_rings rings;
     uint32_t marks;

@@ -22,8 +22,7 @@ static bool depends_on(const struct lampo_call_list *list, struct lampo_span inp
     return false;
 }
 
-/* A call that can be one of n weighs 1/n of a full list, so no tile gets more calls than it allows.
- */
+/* A call that can be one of n weighs 1/n of a full list, so no tile gets too many calls. */
 static uint32_t weight_of(const struct lampo_layout *layout, uint32_t tiles) {
     return LAMPO_LISTED_CALLS / lampo_layout_sharers(layout, tiles - 1);
 }

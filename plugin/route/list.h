@@ -11,8 +11,8 @@ struct lampo_span {
 
 struct lampo_call_list {
     uint32_t count;
-    uint32_t tiles;
-    uint32_t weight;
+    uint32_t tiles;  /* Of all the calls together. */
+    uint32_t weight; /* LAMPO_LISTED_CALLS when the buffers allow no more. */
     const struct lampo_call *calls[LAMPO_LISTED_CALLS];
     struct lampo_span inputs[LAMPO_LISTED_CALLS];
     struct lampo_span outputs[LAMPO_LISTED_CALLS];
