@@ -201,6 +201,7 @@ struct lampo_strided_shape {
     struct lampo_strided_tensor recv[LAMPO_STRIDED_FIELDS];
     uint32_t row_bytes[LAMPO_STRIDED_FIELDS];
     uint32_t row_start[LAMPO_STRIDED_FIELDS]; /* In an entry; entry_bytes for an unused field. */
+    uint64_t entries_per_byte; /* 2^64 / entry_bytes, rounded up: exact for 32-bit offsets. */
     uint32_t entry_bytes;
     uint32_t bytes;   /* For one peer. */
     uint32_t regular; /* Every row is whole, aligned words. */

@@ -16,8 +16,8 @@ class StridedRows {
     }
 
     LAMPO_DEVICE Position at(uint32_t offset) const {
-        const uint32_t entry = offset / shape_.entry_bytes;
-        const uint32_t within = offset % shape_.entry_bytes;
+        const uint32_t entry = __uint128_t{shape_.entries_per_byte} * offset >> 64;
+        const uint32_t within = offset - entry * shape_.entry_bytes;
         uint32_t field = 0;
         LAMPO_UNROLL
         for (uint32_t next = 1; next < LAMPO_STRIDED_FIELDS; next++)

@@ -83,6 +83,7 @@ const char *lampo_strided_shape(struct lampo_strided_shape *shape, const lampoFi
     if (entry_bytes > 0 && entries > MOST_BYTES / entry_bytes)
         return "more than 1 GiB would go to each peer";
     shape->entry_bytes = entry_bytes;
+    shape->entries_per_byte = entry_bytes > 0 ? UINT64_MAX / entry_bytes + 1 : 0;
     shape->bytes = entry_bytes * entries;
     shape->regular = bits % WORD_BYTES == 0;
     return NULL;
