@@ -60,7 +60,8 @@ liblampo = shared_library('lampo', entry_sources, comm_sources, route_sources, f
                           link_with: lampo_base,
                           gnu_symbol_visibility: 'hidden',
                           c_args: '-flto',
-                          link_args: [lampo_link_args, '-flto'],
+                          link_args: [lampo_link_args, '-flto',
+                                      cc.get_supported_link_arguments('-flto=auto')],
                           install: true, install_dir: lib_dir)
 net_plugin = shared_library('nccl-net-lampo', net_stub_source,
                             include_directories: lampo_includes,
