@@ -27,23 +27,19 @@ enum Grain { kUnits, kWords, kBytes };
 // An offset past the end of every buffer, where a unit reads as zeros and ignores writes.
 constexpr uint32_t kNowhere = ~0U;
 
-// `bytes` at `data`, and optionally as many again every `stride`.
-template <typename Unit>
+// `bytes` at `data`, and optionally as many again every `stride`. A regular one is whole, aligned
+// units, as the host has checked, and its kernel leaves out the code for the rest.
+template <typename Unit, bool kIsRegular = false>
 class Buffer {
   public:
     LAMPO_DEVICE Buffer(const char *data, uint32_t bytes, uint64_t stride = 0)
         : data_(const_cast<char *>(data)), stride_(stride), bytes_(bytes) {
         const bool aligned = (reinterpret_cast<uintptr_t>(data) | stride) % sizeof(Unit) == 0;
-        whole_bytes_ = aligned ? bytes - bytes % sizeof(Unit) : 0;
-    }
-
-    // For one that is known to be whole, aligned units.
-    static LAMPO_DEVICE Buffer whole(const char *data, uint32_t bytes, uint64_t stride) {
-        return Buffer(data, bytes, bytes, stride);
+        whole_bytes_ = kIsRegular ? bytes : aligned ? bytes - bytes % sizeof(Unit) : 0;
     }
 
     LAMPO_DEVICE Grain grain() const {
-        if (whole_bytes_ == bytes_)
+        if (kIsRegular || whole_bytes_ == bytes_)
             return kUnits;
         return (reinterpret_cast<uintptr_t>(data_) | stride_ | bytes_) % 4 == 0 ? kWords : kBytes;
     }
@@ -53,10 +49,6 @@ class Buffer {
     }
 
   private:
-    LAMPO_DEVICE Buffer(const char *data, uint32_t bytes, uint32_t whole_bytes, uint64_t stride)
-        : data_(const_cast<char *>(data)), stride_(stride), bytes_(bytes),
-          whole_bytes_(whole_bytes) {}
-
     char *data_;
     uint64_t stride_;
     uint32_t bytes_;

@@ -6,54 +6,50 @@
 
 // One of the caller's buffers. Its parts, if it has one for each rank, are `stride` apart.
 template <bool kIsRegular>
-class Operand : Buffer<Cell> {
+class Operand {
   public:
     LAMPO_DEVICE Operand(const char *data, uint32_t bytes, uint64_t stride = 0)
-        : Buffer(kIsRegular ? whole(data, bytes, stride) : Buffer(data, bytes, stride)) {}
+        : buffer_(data, bytes, stride) {}
 
     // Zeros unless `wanted`.
     LAMPO_DEVICE Cell read(uint32_t index, bool wanted = true) const {
         Cell cell[1];
-        read_units(cell, grain(), [&](uint32_t) { return cell_at(index, 0, wanted); });
+        read_units(cell, buffer_.grain(), [&](uint32_t) { return cell_at(index, 0, wanted); });
         return cell[0];
     }
 
     LAMPO_DEVICE void write(uint32_t index, Cell value) const {
         Cell cell[1] = {value};
-        write_units(cell, grain(), [&](uint32_t) { return cell_at(index); });
+        write_units(cell, buffer_.grain(), [&](uint32_t) { return cell_at(index); });
     }
 
     template <uint32_t Width>
     LAMPO_DEVICE Cells<Width> read_parts(uint32_t index, uint32_t ranks) const {
         Cells<Width> cells;
-        read_units(cells.of, grain(), in_each_part(index, ranks));
+        read_units(cells.of, buffer_.grain(), in_each_part(index, ranks));
         return cells;
     }
 
     template <uint32_t Width>
     LAMPO_DEVICE void write_parts(const Cells<Width> &cells, uint32_t index, uint32_t ranks) const {
-        write_units(cells.of, grain(), in_each_part(index, ranks));
+        write_units(cells.of, buffer_.grain(), in_each_part(index, ranks));
     }
 
     // For a buffer cut into equal shares, of which the last may pass its end.
     template <uint32_t Width>
     LAMPO_DEVICE Cells<Width> read_shares(uint32_t index, uint32_t share) const {
         Cells<Width> cells;
-        read_units(cells.of, grain(), in_each_share(index, share));
+        read_units(cells.of, buffer_.grain(), in_each_share(index, share));
         return cells;
     }
 
     template <uint32_t Width>
     LAMPO_DEVICE void write_shares(const Cells<Width> &cells, uint32_t index,
                                    uint32_t share) const {
-        write_units(cells.of, grain(), in_each_share(index, share));
+        write_units(cells.of, buffer_.grain(), in_each_share(index, share));
     }
 
   private:
-    LAMPO_DEVICE Grain grain() const {
-        return kIsRegular ? kUnits : Buffer::grain();
-    }
-
     // There are always two ranks, which the compiler cannot know.
     LAMPO_DEVICE auto in_each_part(uint32_t index, uint32_t ranks) const {
         return [this, index, ranks](uint32_t rank) {
@@ -66,8 +62,10 @@ class Operand : Buffer<Cell> {
     }
 
     LAMPO_DEVICE Position cell_at(uint32_t index, uint32_t part = 0, bool wanted = true) const {
-        return at(index * LAMPO_CELL_BYTES, part, wanted);
+        return buffer_.at(index * LAMPO_CELL_BYTES, part, wanted);
     }
+
+    Buffer<Cell, kIsRegular> buffer_;
 };
 
 // One thread's cell of one call, and the protocol that moves it.

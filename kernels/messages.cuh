@@ -4,17 +4,9 @@
 
 #include "fifo.cuh"
 
-// Whole, aligned words, as the host has checked. Kernels for these leave out the code for the rest.
-struct RegularWords : Buffer<uint64_t> {
-    LAMPO_DEVICE RegularWords(const char *data, uint32_t bytes) : Buffer(whole(data, bytes, 0)) {}
-    static LAMPO_DEVICE Grain grain() {
-        return kUnits;
-    }
-};
-using AnyWords = Buffer<uint64_t>;
-
-template <uint32_t BatchSize, typename Data>
+template <uint32_t BatchSize, bool kIsRegular>
 LAMPO_DEVICE void run_messages(const lampo_message_list &list, const lampo_message *messages) {
+    using Data = Buffer<uint64_t, kIsRegular>;
     const Track track(list.peers, list.rings, list.routes);
     const auto for_route = [&](auto visit) {
         uint32_t i = track.route;
@@ -40,22 +32,22 @@ LAMPO_DEVICE void run_messages(const lampo_message_list &list, const lampo_messa
 }
 
 LAMPO_KERNEL(messages, lampo_short_list_args) {
-    run_messages<1, RegularWords>(args.list, args.messages);
+    run_messages<1, true>(args.list, args.messages);
 }
 
 LAMPO_KERNEL(messages_batched, lampo_short_list_args) {
-    run_messages<kLongBatch, RegularWords>(args.list, args.messages);
+    run_messages<kLongBatch, true>(args.list, args.messages);
 }
 
 LAMPO_KERNEL(messages_ragged, lampo_short_list_args) {
-    run_messages<1, AnyWords>(args.list, args.messages);
+    run_messages<1, false>(args.list, args.messages);
 }
 
 LAMPO_KERNEL(messages_ragged_batched, lampo_short_list_args) {
-    run_messages<kLongBatch, AnyWords>(args.list, args.messages);
+    run_messages<kLongBatch, false>(args.list, args.messages);
 }
 
 // A kernel of its own, because a launch pays for every byte of its arguments.
 LAMPO_KERNEL(messages_long_list, lampo_long_list_args) {
-    run_messages<kLongBatch, AnyWords>(args.list, args.messages);
+    run_messages<kLongBatch, false>(args.list, args.messages);
 }
