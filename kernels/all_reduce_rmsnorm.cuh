@@ -79,14 +79,8 @@ struct FusedNorm {
 };
 
 // The kernels that kernels/list.h names with LAMPO_NORM_TYPES.
-#define LAMPO_DEFINE_NORM(name, Sum, Format, width)        \
-    LAMPO_KERNEL(name##_x##width, lampo_fused_norm_args) { \
-        walk<FusedNorm<Sum, Format, width>>(args);         \
-    }
 #define LAMPO_DEFINE_NORMS(name, Sum, Format) \
-    LAMPO_DEFINE_NORM(name, Sum, Format, 2)   \
-    LAMPO_DEFINE_NORM(name, Sum, Format, 4)   \
-    LAMPO_DEFINE_NORM(name, Sum, Format, 8)
+    LAMPO_DEFINE_WALKS(name, lampo_fused_norm_args, FusedNorm, Sum, Format)
 
 LAMPO_DEFINE_NORMS(all_reduce_rmsnorm_oneshot_f16, SumInOneShot, F16)
 LAMPO_DEFINE_NORMS(all_reduce_rmsnorm_oneshot_bf16, SumInOneShot, BF16)

@@ -112,21 +112,15 @@ struct Collective {
     }
 };
 
-#define LAMPO_DEFINE_COLLECTIVE(name, Pattern, regular, width) \
-    LAMPO_KERNEL(name##_x##width, lampo_collective_args) {     \
-        walk<Collective<Pattern, regular, width>>(args);       \
-    }
-#define LAMPO_DEFINE_WIDTHS(name, Pattern, regular)    \
-    LAMPO_DEFINE_COLLECTIVE(name, Pattern, regular, 2) \
-    LAMPO_DEFINE_COLLECTIVE(name, Pattern, regular, 4) \
-    LAMPO_DEFINE_COLLECTIVE(name, Pattern, regular, 8)
+#define LAMPO_DEFINE_COLLECTIVES(name, Pattern, regular) \
+    LAMPO_DEFINE_WALKS(name, lampo_collective_args, Collective, Pattern, regular)
 
 // The kernels that kernels/list.h names with LAMPO_COPIERS and LAMPO_REDUCERS.
-#define LAMPO_DEFINE_COPIERS(name, Pattern)         \
-    LAMPO_DEFINE_WIDTHS(name##_any, Pattern, false) \
-    LAMPO_DEFINE_WIDTHS(name, Pattern, true)
-#define LAMPO_DEFINE_REDUCERS(name, Pattern)                            \
-    LAMPO_DEFINE_WIDTHS(name##_any, Pattern<AnyReducer>, false)         \
-    LAMPO_DEFINE_WIDTHS(name##_sum_f32, Pattern<SumReducer<F32>>, true) \
-    LAMPO_DEFINE_WIDTHS(name##_sum_f16, Pattern<SumReducer<F16>>, true) \
-    LAMPO_DEFINE_WIDTHS(name##_sum_bf16, Pattern<SumReducer<BF16>>, true)
+#define LAMPO_DEFINE_COPIERS(name, Pattern)              \
+    LAMPO_DEFINE_COLLECTIVES(name##_any, Pattern, false) \
+    LAMPO_DEFINE_COLLECTIVES(name, Pattern, true)
+#define LAMPO_DEFINE_REDUCERS(name, Pattern)                                 \
+    LAMPO_DEFINE_COLLECTIVES(name##_any, Pattern<AnyReducer>, false)         \
+    LAMPO_DEFINE_COLLECTIVES(name##_sum_f32, Pattern<SumReducer<F32>>, true) \
+    LAMPO_DEFINE_COLLECTIVES(name##_sum_f16, Pattern<SumReducer<F16>>, true) \
+    LAMPO_DEFINE_COLLECTIVES(name##_sum_bf16, Pattern<SumReducer<BF16>>, true)

@@ -37,3 +37,14 @@ LAMPO_DEVICE void walk(const Args &args) {
         index = take_cell<Work>(args, index, Quick<decltype(resume)>{resume});
     while (warp_all(index < Work::cells(args)));
 }
+
+// The kernels that kernels/list.h names with LAMPO_WIDTHS. The last arguments are those of the
+// Work's template, before its width.
+#define LAMPO_DEFINE_WALK(name, width, Args, Work, ...) \
+    LAMPO_KERNEL(name##_x##width, Args) {               \
+        walk<Work<__VA_ARGS__, width>>(args);           \
+    }
+#define LAMPO_DEFINE_WALKS(name, ...)       \
+    LAMPO_DEFINE_WALK(name, 2, __VA_ARGS__) \
+    LAMPO_DEFINE_WALK(name, 4, __VA_ARGS__) \
+    LAMPO_DEFINE_WALK(name, 8, __VA_ARGS__)

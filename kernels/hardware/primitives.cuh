@@ -33,7 +33,7 @@ LAMPO_DEVICE uint32_t grid_blocks() {
 }
 
 // Hides where a value came from, so that the compiler holds it in a register instead of working it
-// out again after a wait, when every instruction delays the peers.
+// out again, or in a longer way.
 LAMPO_DEVICE uint32_t held(uint32_t value) {
     asm volatile("" : "+r"(value));
     return value;
