@@ -5,6 +5,7 @@
 #include "comm/setup.h"
 #include "platform/list.h"
 #include "platform/stats.h"
+#include "route/grid.h"
 #include "route/list.h"
 
 struct lampo_launcher {

@@ -1,5 +1,6 @@
 /* lampoAllReduceRmsNorm. */
 #include "entry/api.h"
+#include "route/span.h"
 
 #include <math.h>
 #include <sys/param.h>
@@ -14,21 +15,19 @@ struct request {
     struct lampo_norm norm;
 };
 
-static bool overlap(const char *a, size_t a_bytes, const char *b, size_t b_bytes) {
-    return (uintptr_t)a < (uintptr_t)b + b_bytes && (uintptr_t)b < (uintptr_t)a + a_bytes;
-}
-
 static bool outputs_overlap(const struct lampo_norm *norm) {
     size_t row = (size_t)norm->row_cells * LAMPO_CELL_BYTES;
     size_t all = row * norm->rows;
-    const char *outputs[] = {norm->norm_out, norm->residual_out};
-    const char *twins[] = {norm->input, norm->residual};
+    struct lampo_span outputs[] = {lampo_span_of(norm->norm_out, all),
+                                   lampo_span_of(norm->residual_out, all)};
+    struct lampo_span twins[] = {lampo_span_of(norm->input, all),
+                                 lampo_span_of(norm->residual, all)};
     for (int i = 0; i < 2; i++)
-        if (overlap(outputs[i], all, twins[1 - i], all) ||
-            overlap(outputs[i], all, norm->weight, row) ||
-            (outputs[i] != twins[i] && overlap(outputs[i], all, twins[i], all)))
+        if (lampo_spans_overlap(outputs[i], twins[1 - i]) ||
+            lampo_spans_overlap(outputs[i], lampo_span_of(norm->weight, row)) ||
+            (outputs[i].start != twins[i].start && lampo_spans_overlap(outputs[i], twins[i])))
             return true;
-    return overlap(outputs[0], all, outputs[1], all);
+    return lampo_spans_overlap(outputs[0], outputs[1]);
 }
 
 static const char *fault(const struct lampo_norm *norm, size_t tokens, size_t hidden,

@@ -19,11 +19,6 @@ struct lampo_grid lampo_grid_for_messages(const struct lampo_layout *layout, uin
 /* Whether a message of `bytes` gives some channel more than one chunk. */
 bool lampo_needs_batches(const struct lampo_layout *layout, uint32_t bytes);
 
-/* In the largest grid. */
-static inline uint32_t lampo_most_warps(const struct lampo_layout *layout) {
-    return layout->blocks * LAMPO_BLOCK_THREADS / LAMPO_WARP;
-}
-
 /* Whether the norm runs in the all-reduce's kernel, rather than in one of its own. */
 bool lampo_norm_fuses(const struct lampo_layout *layout, int ranks, lampoPath_t path,
                       const struct lampo_norm *norm);

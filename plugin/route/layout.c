@@ -21,10 +21,9 @@ static uint32_t slot_tiles(const struct lampo_route_settings *settings, uint64_t
     return lampo_divide_up(largest, ranks * LAMPO_TILE_BYTES);
 }
 
-static struct lampo_rings plan_rings(uint64_t largest, uint32_t ranks, uint32_t blocks) {
+static struct lampo_rings plan_rings(uint64_t largest, uint32_t ranks, uint32_t warps) {
     if (largest == 0)
         return (struct lampo_rings){0};
-    uint32_t warps = blocks * LAMPO_BLOCK_THREADS / LAMPO_WARP;
     uint64_t most_channels = MIN(warps / (2 * ranks - 1), LAMPO_MAX_CHANNELS);
     /* One fewer of the very largest, or a depth that is a power of two would double. */
     uint64_t messages = MAX(MIN(AMPLE_RING_BYTES / largest, MESSAGES_AHEAD - 1), 1);
@@ -80,7 +79,8 @@ struct lampo_layout lampo_layout_plan(const struct lampo_route_settings *setting
     layout.slots = lampo_round_up(sizeof(struct lampo_header) +
                                       lampo_rota_count(&layout) * sizeof(struct lampo_rota),
                                   LAMPO_TILE_BYTES);
-    layout.rings = plan_rings(settings->limit[LAMPO_LIMIT_MESSAGE], ranks, layout.blocks);
+    layout.rings =
+        plan_rings(settings->limit[LAMPO_LIMIT_MESSAGE], ranks, lampo_most_warps(&layout));
     layout.rings.offset = lay_out_slots(&layout, NULL);
     uint32_t ring_tiles = (ranks - 1U) * layout.rings.channels * layout.rings.depth;
     layout.marks = layout.rings.offset + ring_tiles * LAMPO_TILE_BYTES;

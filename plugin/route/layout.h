@@ -38,6 +38,11 @@ static inline bool lampo_is_deep(const struct lampo_layout *layout, lampoPath_t 
     return path == lampoPathOneShot && tiles <= layout->deep_tiles;
 }
 
+/* In the largest grid. */
+static inline uint32_t lampo_most_warps(const struct lampo_layout *layout) {
+    return layout->blocks * LAMPO_BLOCK_THREADS / LAMPO_WARP;
+}
+
 static inline uint32_t lampo_rota_count(const struct lampo_layout *layout) {
     return layout->slot_tiles + layout->deep_tiles;
 }

@@ -3,21 +3,18 @@
 /* Off the root, one of a rooted call's buffers may be NULL, which overlaps no real buffer. */
 static struct lampo_span span_of(const struct lampo_call *call, enum lampo_direction direction,
                                  int ranks) {
-    uintptr_t start = (uintptr_t)(direction == LAMPO_SEND ? call->send : call->recv);
+    const void *data = direction == LAMPO_SEND ? call->send : call->recv;
     uint64_t parts = lampo_op_traits[call->op].has_parts[direction] ? ranks : 1;
-    return (struct lampo_span){start, start ? start + parts * lampo_part_bytes(call) : 0};
-}
-
-static bool overlap(struct lampo_span a, struct lampo_span b) {
-    return a.start < b.end && b.start < a.end;
+    return lampo_span_of(data, data ? parts * lampo_part_bytes(call) : 0);
 }
 
 /* Listed calls run side by side, so none may use what another writes. */
 static bool depends_on(const struct lampo_call_list *list, struct lampo_span input,
                        struct lampo_span output) {
     for (uint32_t i = 0; i < list->count; i++)
-        if (overlap(input, list->outputs[i]) || overlap(output, list->outputs[i]) ||
-            overlap(output, list->inputs[i]))
+        if (lampo_spans_overlap(input, list->outputs[i]) ||
+            lampo_spans_overlap(output, list->outputs[i]) ||
+            lampo_spans_overlap(output, list->inputs[i]))
             return true;
     return false;
 }

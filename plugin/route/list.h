@@ -2,12 +2,9 @@
 #ifndef LAMPO_ROUTE_LIST_H
 #define LAMPO_ROUTE_LIST_H
 
-#include "route/grid.h"
-
-struct lampo_span {
-    uintptr_t start;
-    uintptr_t end;
-};
+#include "route/call.h"
+#include "route/layout.h"
+#include "route/span.h"
 
 struct lampo_call_list {
     uint32_t count;

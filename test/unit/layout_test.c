@@ -1,4 +1,5 @@
 /* What must hold of a workspace and its grids at every rank count, grid limit and size limit. */
+#include "route/grid.h"
 #include "route/list.h"
 
 #include <setjmp.h>
